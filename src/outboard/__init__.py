@@ -1,0 +1,1 @@
+"""Outboard: an OpenCL driver that lends a weak device the compute of a strong one."""

@@ -1,0 +1,1 @@
+"""OpenCL's vocabulary: constants, errors and the table of signatures."""

@@ -1,0 +1,1 @@
+"""Byte regions, who holds which, and how to make them again."""

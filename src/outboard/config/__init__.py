@@ -1,0 +1,1 @@
+"""Paths, settings, limits and the token's format."""

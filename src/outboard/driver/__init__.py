@@ -1,0 +1,1 @@
+"""The ICD that lives in the program's process."""

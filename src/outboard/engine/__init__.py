@@ -1,0 +1,1 @@
+"""Commands and replies in; messages and completions out."""

@@ -1,0 +1,1 @@
+"""What a launch reads and writes, and whether it may be split."""

@@ -1,0 +1,1 @@
+"""Models of compute, links and energy, and the choice that they make."""

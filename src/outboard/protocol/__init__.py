@@ -1,0 +1,1 @@
+"""Messages, framing and codecs. No sockets, threads or clocks."""

@@ -1,0 +1,57 @@
+"""Frames between processes of one machine: messages on a socket, bulk bytes in shared memory.
+
+A frame's body is a list of messages. Its last message may have a payload (bulk bytes that go with
+it) or a room (space for bulk bytes that will answer it). The side that sends commands owns the
+shared memory, and lends both until the `Done` that covers the message. A reply's payload is
+always the oldest room not yet answered, filled exactly.
+
+Everything that a courier needs is in the header, so it never has to decode a body.
+"""
+
+import struct
+from typing import NamedTuple
+
+from outboard.config.limits import MESSAGE_BYTES
+from outboard.protocol.messages import ProtocolError
+
+_HEADER = struct.Struct("<IQIIIQB")
+
+
+class Frame(NamedTuple):
+    body: bytes
+    at: int = 0
+    """Where the payload or the room lies in shared memory."""
+    payload: int = 0
+    room: int = 0
+    """Their sizes. At most one is not 0."""
+    count: int = 0
+    """With commands: the number of the last one. With replies: the count of the latest `Done`."""
+    key: int = 0
+    """Equal for transfers of the same bytes of the same buffer, which tend to be alike; or 0."""
+    element: int = 0
+    """The size of the scalars that kernels see in those bytes, or 0 if unknown."""
+
+    def pack(self) -> bytes:
+        return _HEADER.pack(len(self.body), *self[1:]) + self.body
+
+
+class FrameReader:
+    """Turns a stream of bytes back into frames."""
+
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def feed(self, data: bytes) -> list[Frame]:
+        pending = self._pending
+        pending += data
+        frames = []
+        while len(pending) >= _HEADER.size:
+            length, *fields = _HEADER.unpack_from(pending)
+            if length > MESSAGE_BYTES:
+                raise ProtocolError(f"a message of {length} bytes is past the limit on message size")
+            end = _HEADER.size + length
+            if len(pending) < end:
+                break
+            frames.append(Frame(bytes(pending[_HEADER.size : end]), *fields))
+            del pending[:end]
+        return frames

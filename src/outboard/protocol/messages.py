@@ -1,0 +1,285 @@
+"""What a client and a member say to each other: device commands, not API calls.
+
+The client picks every id. A member runs commands strictly in the order sent and numbers them from
+1, so a reply names a command by its number. A `bytes | None` field that is None stands for the
+frame's payload.
+"""
+
+from typing import Literal
+
+import msgspec
+
+VERSION = 1
+
+Region = tuple[int, ...]
+"""Rising bounds of half-open byte intervals; see `coherence.region`."""
+
+Box = tuple[int, int, int]
+"""Where a rectangle lies in a buffer: offset, row pitch, slice pitch."""
+
+Shape = tuple[int, int, int]
+"""A rectangle's size: bytes in a row, rows, slices."""
+
+Range = tuple[int, ...]
+"""One number for each dimension of a launch."""
+
+
+class Value(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Plain data that travels as a MessagePack array."""
+
+
+# Devices and programs
+
+
+class Description(Value):
+    """A device, as its driver describes it."""
+
+    info: dict[str, int | str | list[int]]
+    """Answers to clGetDeviceInfo, by name without `CL_DEVICE_`; `DRIVER_VERSION` too."""
+    formats: list[tuple[int, int, int, int]]
+    """Image formats: image type, access (one `CL_MEM_*` flag), channel order, channel type."""
+
+
+class Unit(Value):
+    """One source, with all that compiling it needs."""
+
+    source: bytes
+    options: str
+    """Compiler options, with no `-I`."""
+    headers: dict[str, bytes] = {}
+    """Files that it may include, by relative path with no `..`."""
+
+
+class Recipe(Value):
+    """How to make a program on any member. Its encoding is the body of a program binary."""
+
+    units: tuple[Unit, ...]
+    stage: Literal["build", "compile", "library", "link"] = "build"
+    """`build` and `compile` take one unit. The others compile each unit, then link them."""
+    link_options: str = ""
+
+
+class Parameter(Value):
+    name: str
+    type_name: str
+    kind: Literal["value", "buffer", "local", "image", "sampler"]
+    address: int
+    access: int
+    qualifiers: int
+    size: int
+    """The size that a `value` must have, or 0 where the driver takes any."""
+
+
+class Signature(Value):
+    name: str
+    parameters: tuple[Parameter, ...]
+    attributes: str
+    group_limit: int
+    group_multiple: int
+    required_group: tuple[int, int, int]
+    local_memory: int
+    private_memory: int
+
+
+# A launch's arguments
+
+
+class BufferArgument(Value, tag=0):
+    """Bytes `start` to `end` of a buffer: all of it, or a sub-buffer."""
+
+    buffer: int
+    start: int
+    end: int
+
+
+class ImageArgument(Value, tag=1):
+    """An image whose pixels are bytes `start` to `end` of a buffer, tightly packed."""
+
+    buffer: int
+    start: int
+    end: int
+    image_type: int
+    order: int
+    channel_type: int
+    extent: tuple[int, int, int]
+    """Pixels, as clEnqueueReadImage's `region` would name the whole image."""
+
+
+class SamplerArgument(Value, tag=2):
+    normalized: bool
+    addressing: int
+    filter: int
+
+
+Argument = bytes | int | BufferArgument | ImageArgument | SamplerArgument | None
+"""`bytes` is a value, `int` a size of local memory, and None a NULL buffer."""
+
+
+# Commands
+
+
+class Allocate(Value, tag=0):
+    """Make a buffer that reads as zeros."""
+
+    buffer: int
+    size: int
+
+
+class Free(Value, tag=1):
+    buffer: int
+
+
+class Write(Value, tag=2):
+    buffer: int
+    region: Region
+    data: bytes | None
+    """The region's bytes, end to end."""
+
+
+class Read(Value, tag=3):
+    """Answered by `Data`: in the frame's room if the frame has one and this is its last command."""
+
+    buffer: int
+    region: Region
+
+
+class Copy(Value, tag=4):
+    source: int
+    target: int
+    source_box: Box
+    target_box: Box
+    shape: Shape
+
+
+class Fill(Value, tag=5):
+    buffer: int
+    start: int
+    end: int
+    pattern: bytes
+
+
+class Build(Value, tag=6):
+    """Answered by `Built`, whether or not it compiles."""
+
+    program: int
+    recipe: bytes | None
+    """An encoded `Recipe`."""
+
+
+class Forget(Value, tag=7):
+    program: int
+
+
+class Launch(Value, tag=8):
+    program: int
+    kernel: str
+    arguments: tuple[Argument, ...]
+    offset: Range | None
+    size: Range
+    group: Range | None
+
+
+class Probe(Value, tag=9):
+    """Ask what the compiler makes of these macros. Answered by `Macros`."""
+
+    names: tuple[str, ...]
+    options: str
+
+
+Command = Allocate | Free | Write | Read | Copy | Fill | Build | Forget | Launch | Probe
+
+
+# Replies. Each comes before the `Done` that covers its command.
+
+
+class Done(Value, tag=16):
+    """Every command up to number `count` has ended."""
+
+    count: int
+    nanoseconds: list[int]
+    """Device time of each Launch, Copy and Fill newly covered, in order; 0 if it failed."""
+
+
+class Data(Value, tag=17):
+    """The answer to the oldest unanswered Read. A Read that fails is answered too, with zeros."""
+
+    data: bytes | None
+
+
+class Built(Value, tag=18):
+    program: int
+    status: int
+    """0, or the driver's error code."""
+    log: str
+    kernels: tuple[Signature, ...] = ()
+    stateful: bool = False
+    """Whether it has program-scope variables, which tie it to one member."""
+
+
+class Macros(Value, tag=19):
+    values: dict[str, int | None] | None
+    """None for a macro that is not defined; None altogether if the member cannot tell."""
+
+
+class Printed(Value, tag=20):
+    number: int
+    text: bytes
+
+
+class Failed(Value, tag=21):
+    """Command `number` failed with an OpenCL error code. The member goes on."""
+
+    number: int
+    status: int
+    reason: str
+
+
+# Notices, about the member itself
+
+
+class Ready(Value, tag=22):
+    """A worker's first word. Commands may be sent before it."""
+
+    description: Description
+
+
+class Absent(Value, tag=23):
+    """The courier has not reached its server yet, and keeps trying."""
+
+    reason: str
+
+
+class Lost(Value, tag=24):
+    """The last word on a channel: the session is over, and all that it held is gone."""
+
+    reason: str
+    """One line for the user: the cause and the next step."""
+    cause: Literal["link", "crash", "refused"]
+    """`crash`: the worker died or was killed. `refused`: trying again will not help."""
+
+
+class Link(Value, tag=25):
+    """The courier's latest view of its link."""
+
+    up: float
+    down: float
+    """Bytes a second on the wire, or 0 before there is evidence."""
+    round_trip: float
+    sent: int
+    received: int
+    """Totals on the wire."""
+    plain_sent: int
+    plain_received: int
+    """What those bytes stood for, before coding."""
+
+
+Reply = Done | Data | Built | Macros | Printed | Failed | Ready | Absent | Lost | Link
+
+encode = msgspec.msgpack.Encoder().encode
+decode_commands = msgspec.msgpack.Decoder(list[Command]).decode
+decode_replies = msgspec.msgpack.Decoder(list[Reply]).decode
+decode_recipe = msgspec.msgpack.Decoder(Recipe).decode
+
+
+class ProtocolError(Exception):
+    """The peer broke the protocol, or passed a stated limit."""

@@ -1,0 +1,1 @@
+"""The listener, its tokens and its sessions."""

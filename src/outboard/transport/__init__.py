@@ -1,0 +1,1 @@
+"""Everything that carries messages between processes and machines."""

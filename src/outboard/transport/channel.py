@@ -1,0 +1,49 @@
+"""A Unix socket that carries frames and never blocks its owner on a send."""
+
+import socket
+
+from outboard.protocol.frames import Frame, FrameReader
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self.unsent = bytearray()
+        """While this is not empty, call `flush` whenever the socket can be written."""
+        self._reader = FrameReader()
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def send(self, frame: Frame) -> None:
+        self.unsent += frame.pack()
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            sent = self.socket.send(self.unsent, _QUIETLY)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            sent = len(self.unsent)  # `receive` reports the end, after the peer's last words.
+        del self.unsent[:sent]
+
+    def receive(self, *, wait: bool = False) -> list[Frame]:
+        """The frames that have arrived, perhaps none. Raises EOFError once the peer has gone."""
+        try:
+            data = self.socket.recv(65536, 0 if wait else _AT_ONCE)
+        except BlockingIOError:
+            return []
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise EOFError
+        return self._reader.feed(data)
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+_AT_ONCE = int(socket.MSG_DONTWAIT)
+# A C program has not set SIGPIPE aside as Python does.
+_QUIETLY = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)

@@ -1,0 +1,1 @@
+"""Messages in, calls on a real OpenCL driver out."""
