@@ -27,3 +27,6 @@ REGION_INTERVALS = 16384
 
 ANALYSIS_SECONDS = 10.0
 """How long one summary or proof may take before its launch runs whole."""
+
+SETTINGS_BYTES = MIB
+"""The settings file."""

@@ -1,0 +1,132 @@
+"""Starting Outboard's own processes: couriers, workers and the analyst.
+
+Each runs `module.main(arguments)` in a fresh, isolated Python, with its channel as file 3 and its
+shared memory, if it has any, as file 4. It exits when the channel closes.
+"""
+
+import fcntl
+import mmap
+import os
+import resource
+import socket
+import sys
+from collections.abc import Mapping
+
+from outboard.config.limits import GIB
+from outboard.transport.channel import Channel
+
+CHANNEL_FILE = 3
+MEMORY_FILE = 4
+
+_ADDRESS_SPACE = 128 * GIB if sys.maxsize > 1 << 32 else GIB
+_LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
+_BOOT = """\
+import os, sys
+_, module, first_stray, folders, *arguments = sys.argv
+os.closerange(int(first_stray), 2**31 - 1)
+sys.path += [folder for folder in folders.split(os.pathsep) if folder not in sys.path]
+sys.exit(__import__(module, fromlist=["main"]).main(arguments))
+"""
+
+
+def shared_memory(size: int = _ADDRESS_SPACE) -> tuple[int, mmap.mmap]:
+    """A file and its mapping. Only pages that are touched take memory."""
+    allowed, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if allowed != resource.RLIM_INFINITY:
+        size = min(size, allowed // 4)
+    file = os.memfd_create("outboard", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    os.ftruncate(file, size)
+    # A peer that could shrink the file could crash this process at its next access.
+    fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+    return file, mmap.mmap(file, size)
+
+
+def start(
+    module: str,
+    *arguments: str,
+    memory: int | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Channel:
+    """Start a process that the program's own `wait` and Ctrl-C will never see."""
+    shell = ["/bin/sh", "-c", '"$@" &', "outboard"]
+    pid, channel = _spawn(shell, module, arguments, memory, environment)
+    try:  # noqa: SIM105
+        os.waitpid(pid, 0)
+    except ChildProcessError:
+        pass  # The program ignores SIGCHLD, or reaped the shell itself.
+    return channel
+
+
+def start_child(
+    module: str,
+    *arguments: str,
+    memory: int | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> tuple[int, Channel]:
+    """Start a process that leads its own group, and that the caller will wait for."""
+    return _spawn([], module, arguments, memory, environment)
+
+
+def inherited_channel() -> Channel:
+    """In a started process: the channel to whoever started it."""
+    os.set_inheritable(CHANNEL_FILE, False)
+    return Channel(socket.socket(fileno=CHANNEL_FILE))
+
+
+def inherited_memory() -> mmap.mmap:
+    """In a started process: the memory that it was given."""
+    os.set_inheritable(MEMORY_FILE, False)
+    return mmap.mmap(MEMORY_FILE, 0)
+
+
+def _spawn(
+    launcher: list[str],
+    module: str,
+    arguments: tuple[str, ...],
+    memory: int | None,
+    environment: Mapping[str, str] | None,
+) -> tuple[int, Channel]:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        given = [theirs.fileno()] if memory is None else [theirs.fileno(), memory]
+        # Copies above the numbers that they will take, so that one move cannot undo another.
+        files = [fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, MEMORY_FILE + 1) for file in given]
+    silenced = (0, 1) if os.environ.get("OUTBOARD_DEBUG") else (0, 1, 2)
+    python = os.environ.get("OUTBOARD_PYTHON") or sys.executable
+    first_stray = str(CHANNEL_FILE + len(files))
+    command = [*launcher, python, "-I", "-c", _BOOT, module, first_stray, _folders(), *arguments]
+    try:
+        pid = os.posix_spawn(
+            command[0],
+            command,
+            _inside(os.environ if environment is None else environment),
+            file_actions=[
+                *((os.POSIX_SPAWN_OPEN, file, os.devnull, os.O_RDWR, 0) for file in silenced),
+                *((os.POSIX_SPAWN_DUP2, file, to) for to, file in enumerate(files, CHANNEL_FILE)),
+            ],
+            setsid=True,
+            setsigmask=(),
+        )
+    finally:
+        for file in files:
+            os.close(file)
+    return pid, Channel(ours)
+
+
+def _folders() -> str:
+    """Where Outboard and its packages are, in case the caller's environment is not their own."""
+    source = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
+    installed = [folder for folder in sys.path if str(folder).endswith("-packages")]
+    return os.pathsep.join(map(str, [source, *installed]))
+
+
+def _inside(environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment with the OpenCL loader's variables as they were before `outboard run`."""
+    inside = {**environment, "OUTBOARD_INSIDE": "1"}
+    for name in _LOADER_VARIABLES:
+        original = inside.pop(f"OUTBOARD_{name}", None)
+        if original:
+            inside[name] = original
+        elif original is not None:
+            inside.pop(name, None)
+    return inside
