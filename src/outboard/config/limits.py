@@ -22,6 +22,9 @@ MESSAGE_BYTES = 16 * MIB
 SOURCE_BYTES = MESSAGE_BYTES
 """A program's sources, options and headers together."""
 
+PRINTED_BYTES = 4 * MIB
+"""What one launch may print. The rest is dropped, as a device drops it."""
+
 REGION_INTERVALS = 16384
 """Intervals in one region of a footprint or a message. A launch that needs more runs whole."""
 

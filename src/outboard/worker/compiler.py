@@ -1,0 +1,199 @@
+"""Building recipes with the real driver, and reading what it made of them."""
+
+import os
+import re
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from blake3 import blake3
+
+from outboard.cl import constants as c
+from outboard.cl.errors import error_name
+from outboard.config.limits import MIB
+from outboard.protocol.messages import Built, Parameter, Recipe, Signature, Unit, encode
+from outboard.worker.native import Native, Refusal, native
+
+_ARGUMENT_INFO = "-cl-kernel-arg-info"
+_LONGEST_LOG = MIB
+_SCALARS = {"char": 1, "short": 2, "half": 2, "int": 4, "float": 4, "long": 8, "double": 8}
+_BUILT_IN_TYPE = re.compile(rf"(?:u|unsigned )?({'|'.join(_SCALARS)})(2|3|4|8|16)?")
+
+
+def build(queue: Native, number: int, recipe: Recipe) -> tuple[Built, dict[str, Native]]:
+    """The answer to a `Build`, and the program's kernels by name."""
+    if not recipe.units or (recipe.stage in ("build", "compile") and len(recipe.units) > 1):
+        raise Refusal(c.INVALID_VALUE, f"a recipe to {recipe.stage} has the wrong count of units")
+    logs: list[str] = []
+    try:
+        programs = [_compile(queue, unit, recipe.stage == "build", logs) for unit in recipe.units]
+        program = programs[0]
+        if recipe.stage in ("library", "link"):
+            program = _link(queue, programs, recipe, logs)
+        if recipe.stage in ("compile", "library"):
+            return Built(number, 0, _join(logs)), {}
+        kernels = {kernel.function_name: kernel for kernel in _kernels(program)}
+        signatures = tuple(_signature(kernel, queue.device) for kernel in kernels.values())
+    except native.Error as error:
+        log = _join(logs) or f"{error.routine} failed: {error_name(error.code)}"
+        return Built(number, error.code, log), {}
+    stateful = _has_variables(program, queue.device, recipe)
+    return Built(number, 0, _join(logs), signatures, stateful), kernels
+
+
+def probe(queue: Native, names: tuple[str, ...], options: str) -> dict[str, int | None] | None:
+    """The compiler's values for these macros. One that is defined but is no number counts as 1."""
+    if not all(name.isascii() and name.isidentifier() for name in names):
+        return None
+    if not names:
+        return {}
+    if (values := _evaluate(queue, names, options, "{} + 0")) is not None:
+        return values
+    values = _evaluate(queue, names, options, "1")
+    for name, value in (values or {}).items():
+        if values and value:
+            values.update(_evaluate(queue, (name,), options, "{} + 0") or {})
+    return values
+
+
+def _evaluate(
+    queue: Native, names: tuple[str, ...], options: str, expression: str
+) -> dict[str, int | None] | None:
+    lines = ["__kernel void outboard_probe(__global long *outboard_out) {"]
+    for index, name in enumerate(names):
+        defined, value = f"outboard_out[{2 * index}]", f"outboard_out[{2 * index + 1}]"
+        lines += [f"{defined} = 0;", f"#ifdef {name}"]
+        lines += [f"{defined} = 1; {value} = (long)({expression.format(name)});", "#endif"]
+    answer = bytearray(16 * len(names))
+    try:
+        program = _compile(queue, Unit("\n".join([*lines, "}"]).encode(), options), True, [])
+        kernel = native.Kernel(program, "outboard_probe")
+        out = native.Buffer(queue.context, c.MEM_WRITE_ONLY, len(answer))
+        kernel.set_arg(0, out)
+        native.enqueue_nd_range_kernel(queue, kernel, (1,), None)
+        native._enqueue_read_buffer(queue, out, answer)
+    except native.Error:
+        return None
+    pairs = zip(names, struct.iter_unpack("=qq", answer), strict=True)
+    return {name: value if defined else None for name, (defined, value) in pairs}
+
+
+def _compile(queue: Native, unit: Unit, whole: bool, logs: list[str]) -> Native:
+    # A length of zero would tell the driver to look for a terminator.
+    program = native._Program(queue.context, unit.source or b"\n")
+    with _headers(unit.headers) as include:
+        options = f"{include} {unit.options} {_ARGUMENT_INFO}".strip().encode()
+        try:
+            (program._build if whole else program.compile)(options)
+        finally:
+            logs.append(_log(program, queue.device))
+    return program
+
+
+def _link(queue: Native, programs: list[Native], recipe: Recipe, logs: list[str]) -> Native:
+    options = recipe.link_options
+    if recipe.stage == "library" and "-create-library" not in options:
+        options += " -create-library"
+    program = native._Program.link(queue.context, programs, options.encode())
+    logs.append(_log(program, queue.device))
+    return program
+
+
+@contextmanager
+def _headers(headers: dict[str, bytes]) -> Iterator[str]:
+    """Work in a private folder that holds `headers`, and give the option that finds them.
+
+    Drivers key their caches on the options, and not all of them on the headers. So the option
+    names a relative folder, which is called after its contents.
+    """
+    name = blake3(encode(sorted(headers.items()))).hexdigest(16)
+    with tempfile.TemporaryDirectory(prefix="outboard-") as folder, chdir(folder):
+        for relative, text in headers.items():
+            if os.path.isabs(relative) or ".." in PurePosixPath(relative).parts:
+                raise Refusal(c.INVALID_VALUE, f"the header {relative!r} is not a relative path")
+            path = Path(name, relative)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+        yield f"-I {name}" if headers else ""
+
+
+def _log(program: Native, device: Native) -> str:
+    try:
+        return str(program.get_build_info(device, c.PROGRAM_BUILD_LOG))
+    except UnicodeDecodeError as error:  # A log quotes the source, whatever its encoding.
+        return error.object.decode(errors="replace")
+    except native.Error:
+        return ""
+
+
+def _join(logs: list[str]) -> str:
+    return "\n".join(log for log in logs if log.strip())[:_LONGEST_LOG]
+
+
+def _kernels(program: Native) -> list[Native]:
+    names = program.get_info(c.PROGRAM_KERNEL_NAMES)
+    return [native.Kernel(program, name) for name in names.split(";") if name]
+
+
+def _has_variables(program: Native, device: Native, recipe: Recipe) -> bool:
+    # Before OpenCL C 2.0 there are only constants, which some drivers count too.
+    if any(re.search(r"-cl-std=(?!CL1)", unit.options) for unit in recipe.units):
+        with suppress(native.Error):
+            return bool(program.get_build_info(device, c.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE))
+    return False
+
+
+def _signature(kernel: Native, device: Native) -> Signature:
+    def ask(question: int) -> Native:
+        return kernel.get_work_group_info(question, device)
+
+    return Signature(
+        name=kernel.function_name,
+        attributes=kernel.attributes,
+        group_limit=ask(c.KERNEL_WORK_GROUP_SIZE),
+        group_multiple=ask(c.KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
+        required_group=tuple(ask(c.KERNEL_COMPILE_WORK_GROUP_SIZE)),
+        local_memory=ask(c.KERNEL_LOCAL_MEM_SIZE),
+        private_memory=ask(c.KERNEL_PRIVATE_MEM_SIZE),
+        parameters=tuple(_parameter(kernel, index, device) for index in range(kernel.num_args)),
+    )
+
+
+def _parameter(kernel: Native, index: int, device: Native) -> Parameter:
+    name, type_name, address, access, qualifiers = (
+        kernel.get_arg_info(index, getattr(c, f"KERNEL_ARG_{question}"))
+        for question in (
+            *("NAME", "TYPE_NAME"),
+            *("ADDRESS_QUALIFIER", "ACCESS_QUALIFIER", "TYPE_QUALIFIER"),
+        )
+    )
+    kind: Literal["value", "buffer", "local", "image", "sampler"]
+    if access != c.KERNEL_ARG_ACCESS_NONE:
+        kind = "image"
+    elif type_name == "sampler_t":
+        kind = "sampler"
+    elif address == c.KERNEL_ARG_ADDRESS_PRIVATE:
+        kind = "value"
+    else:
+        kind = "local" if address == c.KERNEL_ARG_ADDRESS_LOCAL else "buffer"
+    size = _value_size(kernel, index, type_name, device) if kind == "value" else 0
+    return Parameter(name, type_name, kind, address, access, qualifiers, size)
+
+
+def _value_size(kernel: Native, index: int, type_name: str, device: Native) -> int:
+    """Argument info has no sizes, so for a struct or a typedef, see which one the driver takes."""
+    if match := _BUILT_IN_TYPE.fullmatch(type_name):
+        lanes = int(match[2] or 1)
+        return _SCALARS[match[1]] * (4 if lanes == 3 else lanes)
+
+    def takes(size: int) -> bool:
+        with suppress(native.Error):
+            kernel._set_arg_buf(index, bytes(size))
+            return True
+        return False
+
+    size = next(filter(takes, range(1, device.max_parameter_size + 1)), 0)
+    return 0 if takes(size + 1) else size

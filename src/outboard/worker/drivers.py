@@ -1,0 +1,116 @@
+"""Choosing a device, trying it, and describing it. Call `loader.prepare` before importing this."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pyopencl as cl
+
+from outboard.cl import constants
+from outboard.cl.errors import error_name
+from outboard.protocol.messages import Description
+from outboard.worker import presence
+from outboard.worker.loader import NO_DRIVER, NoDevice
+from outboard.worker.native import Native, native
+
+_TRIAL = b"kernel void trial(global int *out) { out[get_global_id(0)] = 7433; }"
+_IMAGE_TYPES = ("IMAGE1D", "IMAGE1D_BUFFER", "IMAGE1D_ARRAY", "IMAGE2D", "IMAGE2D_ARRAY", "IMAGE3D")
+_IMAGE_ACCESS = ("READ_ONLY", "WRITE_ONLY", "READ_WRITE", "KERNEL_READ_AND_WRITE")
+
+
+def devices() -> list[Native]:
+    """Every device but Outboard's, in the order of preference that an index refers to."""
+    found: list[Native] = []
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                if platform.name != "Outboard":
+                    found += platform.get_devices()
+    return sorted(found, key=_rank)
+
+
+def choose(name: str | None) -> Native:
+    """A queue on the best device that matches `name` and passes its trial."""
+    found = devices()
+    if not found:
+        drivers = ", ".join(presence.libraries(name))
+        raise NoDevice(
+            f"{drivers} found no device. Run `outboard doctor`." if drivers else NO_DRIVER
+        )
+    matching = [device for index, device in enumerate(found) if _matches(name, index, device)]
+    if not matching:
+        names = ", ".join(device.name.strip() for device in found)
+        raise NoDevice(f"no device matches '{name}'. This machine has: {names}.")
+    faults = []
+    for device in matching:
+        try:
+            return try_out(device)
+        except NoDevice as fault:
+            faults.append(f"{device.name.strip()} {fault}")
+    raise NoDevice(f"{'; '.join(faults)}. Run `outboard doctor`.")
+
+
+def try_out(device: Native) -> Native:
+    """A profiling queue on `device`. Some drivers list a device and then fail every build."""
+    answer = bytearray(4)
+    try:
+        context = native.Context([device])
+        queue = native.CommandQueue(context, device, constants.QUEUE_PROFILING_ENABLE)
+        program = native._Program(context, _TRIAL)
+        program._build(b"")
+        kernel = native.Kernel(program, "trial")
+        out = native.Buffer(context, constants.MEM_READ_WRITE, len(answer))
+        kernel.set_arg(0, out)
+        native.enqueue_nd_range_kernel(queue, kernel, (1,), None)
+        native._enqueue_read_buffer(queue, out, answer)
+    except cl.Error as error:
+        raise NoDevice(f"cannot build and run a small kernel ({error_name(error.code)})") from None
+    if int.from_bytes(answer, "little") != 7433:
+        raise NoDevice("gives a wrong result for a small kernel")
+    return queue
+
+
+def describe(queue: Native) -> Description:
+    device = queue.device
+    info: dict[str, int | str | list[int]] = {"DRIVER_VERSION": device.driver_version}
+    for name, code in vars(constants).items():
+        if name.startswith("DEVICE_") and code in range(constants.DEVICE_TYPE, 0x2000):
+            with suppress(cl.Error):
+                if (value := _plain(device.get_info(code))) is not None:
+                    info[name.removeprefix("DEVICE_")] = value
+    return Description(info, list(_formats(queue.context)) if device.image_support else [])
+
+
+def _plain(value: Any) -> int | str | list[int] | None:
+    """Lists of names with versions become `name:version;name:version`. Handles have no value."""
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, list) and value and isinstance(value[0], native.NameVersion):
+        return ";".join(f"{item.name}:{item.version}" for item in value)
+    return value if isinstance(value, str | list) else None
+
+
+def _formats(context: Native) -> Iterator[tuple[int, int, int, int]]:
+    for kind in (getattr(constants, f"MEM_OBJECT_{name}") for name in _IMAGE_TYPES):
+        for access in (getattr(constants, f"MEM_{name}") for name in _IMAGE_ACCESS):
+            with suppress(cl.Error):
+                for form in cl.get_supported_image_formats(context, access, kind):
+                    yield kind, access, form.channel_order, form.channel_data_type
+
+
+def _rank(device: Native) -> tuple[bool, bool, bool]:
+    """GPUs first, those with their own memory ahead; the `cpu` extra's device last."""
+    is_gpu = bool(device.type & constants.DEVICE_TYPE_GPU)
+    is_extra = not is_gpu and bool(presence.cpu_extra()) and "Intel" in device.platform.name
+    return not is_gpu, is_extra, bool(device.host_unified_memory)
+
+
+def _matches(name: str | None, index: int, device: Native) -> bool:
+    if not name or presence.is_path(name):
+        return True
+    if name.isdecimal() and len(name) < 3:  # `4090` is a name.
+        return int(name) == index
+    platform = device.platform
+    return (
+        name.strip().casefold() in f"{device.name}\n{platform.name}\n{platform.version}".casefold()
+    )

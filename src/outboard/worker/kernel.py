@@ -1,0 +1,108 @@
+"""Launching a kernel, with as few calls on the driver as its last launch allows."""
+
+from functools import cache
+
+from outboard.cl import constants as c
+from outboard.protocol.messages import (
+    Argument,
+    BufferArgument,
+    ImageArgument,
+    Launch,
+    SamplerArgument,
+    Signature,
+)
+from outboard.worker.memory import Buffer, Memory
+from outboard.worker.native import Native, Refusal, native
+
+_KINDS = {
+    bytes: "value",
+    int: "local",
+    BufferArgument: "buffer",
+    type(None): "buffer",
+    ImageArgument: "image",
+    SamplerArgument: "sampler",
+}
+_UNSET = object()
+_enqueue = native.enqueue_nd_range_kernel
+
+
+class Kernel:
+    def __init__(self, kernel: Native, signature: Signature, memory: Memory, prints: bool) -> None:
+        self.prints = prints
+        self.nanoseconds: int | None = None
+        """How long its last launch took."""
+        self._native = kernel
+        self._parameters = signature.parameters
+        self._memory = memory
+        self._arguments: tuple[Argument, ...] | None = None
+        self._epoch = -1
+        # Marks, not buffers: a kernel must not keep a freed buffer's memory alive.
+        self._fresh: dict[int, set[ImageArgument]] = {}
+        self._images: dict[int, ImageArgument] = {}
+
+    def launch(self, command: Launch) -> Native:
+        memory = self._memory
+        if command.arguments != self._arguments or self._epoch != memory.epoch:
+            self._bind(command.arguments)
+        if self._images:
+            return self._launch_with_images(command)
+        for fresh in self._fresh.values():
+            if fresh:
+                fresh.clear()
+        return _enqueue(memory.queue, self._native, command.size, command.group, command.offset)
+
+    def _launch_with_images(self, command: Launch) -> Native:
+        memory = self._memory
+        images = [(index, self._buffer(image), image) for index, image in self._images.items()]
+        for _, buffer, image in images:
+            memory.load(buffer, image)
+        event = _enqueue(memory.queue, self._native, command.size, command.group, command.offset)
+        for index, buffer, image in images:
+            if self._parameters[index].access != c.KERNEL_ARG_ACCESS_READ_ONLY:
+                memory.store(buffer, image)
+        for fresh in self._fresh.values():
+            fresh.clear()
+        return event
+
+    def _bind(self, arguments: tuple[Argument, ...]) -> None:
+        if len(arguments) != len(self._parameters):
+            raise Refusal(c.INVALID_KERNEL_ARGS, "a launch has the wrong count of arguments")
+        memory = self._memory
+        known, self._arguments = self._arguments, None  # Until all are set, trust none.
+        before = known if known and self._epoch == memory.epoch else (_UNSET,) * len(arguments)
+        self._epoch = memory.epoch
+        for index, argument in enumerate(arguments):
+            if argument != before[index]:
+                self._set(index, argument)
+        if self._epoch != memory.epoch:  # Making room for one view dropped others.
+            return self._bind(arguments)
+        self._arguments = arguments
+
+    def _set(self, index: int, argument: Argument) -> None:
+        parameter = self._parameters[index]
+        if _KINDS[type(argument)] != parameter.kind:
+            raise Refusal(c.INVALID_ARG_VALUE, f"`{parameter.name}` takes a {parameter.kind}")
+        if isinstance(argument, bytes):
+            self._native._set_arg_buf(index, argument)
+        elif isinstance(argument, BufferArgument | ImageArgument):
+            buffer = self._buffer(argument)
+            self._memory.trim(buffer)
+            self._native.set_arg(index, self._memory.view(buffer, argument))
+            if isinstance(argument, ImageArgument):
+                self._images[index] = argument
+            else:
+                self._fresh[index] = buffer.fresh
+        elif isinstance(argument, int):
+            self._native.set_arg(index, native.LocalMemory(argument))
+        elif argument is None:
+            self._native._set_arg_null(index)
+        else:
+            self._native.set_arg(index, _sampler(self._memory.context, argument))
+
+    def _buffer(self, argument: BufferArgument | ImageArgument) -> Buffer:
+        return self._memory.use(argument.buffer, argument.start, argument.end)
+
+
+@cache
+def _sampler(context: Native, argument: SamplerArgument) -> Native:
+    return native.Sampler(context, argument.normalized, argument.addressing, argument.filter)

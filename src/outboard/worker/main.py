@@ -1,0 +1,76 @@
+"""A worker's process: one session on one real device."""
+
+import argparse
+import os
+import select
+import socket
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+
+from outboard.protocol.arena import Arena
+from outboard.protocol.frames import Frame
+from outboard.protocol.messages import Lost, ProtocolError, Ready, Reply, encode
+from outboard.transport import spawn
+from outboard.transport.channel import Channel
+from outboard.worker import confine, loader, presence
+from outboard.worker.output import Output
+
+
+def main(arguments: Sequence[str]) -> NoReturn:
+    parser = argparse.ArgumentParser(prog="outboard.worker")
+    parser.add_argument("--device")
+    parser.add_argument("--confine", type=Path)
+    parser.add_argument("--memory", type=int)
+    options = parser.parse_args(arguments)
+
+    channel = spawn.inherited_channel()
+    with suppress(EOFError, ConnectionError):
+        _tell(channel, _serve(channel, options.device, options.confine, options.memory))
+    os._exit(0)  # A driver's own exit handlers would wait for its kernels.
+
+
+def _serve(channel: Channel, device: str | None, folder: Path | None, limit: int | None) -> Lost:
+    arena = Arena(spawn.inherited_memory())
+    output = Output()
+    if device and presence.is_path(device):
+        device = os.path.abspath(device)
+    try:
+        if folder:
+            confine.enter(folder, presence.libraries(device))
+    except OSError as error:
+        return Lost(f"the worker could not be confined: {error}.", "refused")
+    threading.Thread(target=_exit_on_hangup, daemon=True).start()
+
+    try:
+        loader.prepare(device)
+        os.chdir("/")
+        from outboard.worker import drivers, session
+
+        queue = drivers.choose(device)
+    except (loader.NoDevice, ImportError) as error:
+        return Lost(str(error), "refused")
+    _tell(channel, Ready(drivers.describe(queue)))
+
+    try:
+        session.Session(channel, arena, queue, output, limit).serve()
+    except (ProtocolError, msgspec.DecodeError) as error:
+        return Lost(f"the worker was sent a bad message: {error}.", "refused")
+    except session.DeviceLost as error:
+        return Lost(f"a kernel failed on the device ({error}). Check its memory accesses.", "crash")
+
+
+def _tell(channel: Channel, notice: Reply) -> None:
+    channel.socket.sendall(Frame(encode([notice])).pack(), socket.MSG_NOSIGNAL)
+
+
+def _exit_on_hangup() -> NoReturn:
+    """The main thread may be waiting for a kernel that never ends."""
+    poll = select.poll()
+    poll.register(spawn.CHANNEL_FILE, select.POLLRDHUP)
+    poll.poll()
+    os._exit(0)

@@ -1,0 +1,174 @@
+"""A session's buffers, and the sub-buffers and images that kernels see of them."""
+
+import math
+from collections import deque
+
+from outboard.cl import constants as c
+from outboard.config.limits import MIB
+from outboard.protocol.messages import BufferArgument, ImageArgument
+from outboard.worker.native import Native, Refusal, native
+
+_SPARE_BUFFERS, _SPARE_BYTES = 32, 256 * MIB
+_VIEWS = 256
+_SMALLEST_CHARGE = 1024
+"""What a driver's own record of a buffer costs, roughly."""
+
+_ORIGIN = (0, 0, 0)
+_ARRAY_AXIS = {c.MEM_OBJECT_IMAGE1D_ARRAY: 1, c.MEM_OBJECT_IMAGE2D_ARRAY: 2}
+
+
+class Buffer:
+    __slots__ = ("charge", "defined", "fresh", "native", "size", "views")
+
+    def __init__(self, memory: Native, size: int) -> None:
+        self.native = memory
+        self.size = size
+        self.charge = max(size, _SMALLEST_CHARGE)
+        self.defined = 0
+        """Bytes from here on hold whatever was there before, and must be zeroed before use."""
+        self.views: dict[BufferArgument | ImageArgument, Native] = {}
+        self.fresh: set[ImageArgument] = set()
+        """The images that hold what the buffer holds."""
+
+
+class Memory:
+    def __init__(self, queue: Native, limit: int | None) -> None:
+        self.queue = queue
+        self.context = queue.context
+        self.epoch = 0
+        """Rises whenever an object that some kernel may have as an argument goes away."""
+        self._buffers: dict[int, Buffer] = {}
+        self._spare: deque[Buffer] = deque()
+        self._limit = math.inf if limit is None else limit
+        self._used = 0
+        self._lingering = 0
+        """Bytes that were freed, but that spares or queued commands may still hold."""
+
+    def allocate(self, number: int, size: int) -> None:
+        if number in self._buffers or size <= 0:
+            raise Refusal(c.INVALID_VALUE, f"buffer {number} exists already, or has no size")
+        spare = next((buffer for buffer in self._spare if buffer.size == size), None)
+        if spare:
+            self._spare.remove(spare)
+            self._lingering -= spare.charge
+        buffer = Buffer(spare and spare.native, size)
+        self._reserve(buffer.charge)
+        buffer.native = buffer.native or native.Buffer(self.context, c.MEM_READ_WRITE, size)
+        self._used += buffer.charge
+        self._buffers[number] = buffer
+
+    def free(self, number: int) -> None:
+        buffer = self.find(number, 0, 0)
+        del self._buffers[number]
+        self._drop_views(buffer)
+        self._used -= buffer.charge
+        self._lingering += buffer.charge
+        # Programs free and allocate the same sizes for each frame, and new pages are slow.
+        self._spare.append(buffer)
+        while len(self._spare) > _SPARE_BUFFERS or self._spare_bytes() > _SPARE_BYTES:
+            self._spare.popleft()
+
+    def find(self, number: int, start: int, end: int) -> Buffer:
+        buffer = self._buffers.get(number)
+        if buffer is None:
+            raise Refusal(c.INVALID_MEM_OBJECT, f"there is no buffer {number}")
+        if not 0 <= start <= end <= buffer.size:
+            raise Refusal(c.INVALID_VALUE, f"bytes {start} to {end} lie outside buffer {number}")
+        return buffer
+
+    def use(self, number: int, start: int, end: int) -> Buffer:
+        """A buffer with all of its bytes defined."""
+        buffer = self.find(number, start, end)
+        if buffer.defined < buffer.size:
+            self.zero(buffer)
+        return buffer
+
+    def zero(self, buffer: Buffer) -> None:
+        start, size = buffer.defined, buffer.size - buffer.defined
+        pattern = bytes(math.gcd(start, size, 16))
+        native._enqueue_fill_buffer(self.queue, buffer.native, pattern, start, size)
+        buffer.defined = buffer.size
+
+    def scratch(self, size: int) -> Native:
+        """A buffer that lasts only as long as the commands that use it."""
+        self._reserve(size)
+        self._lingering += size
+        return native.Buffer(self.context, c.MEM_READ_WRITE, size)
+
+    def view(self, buffer: Buffer, argument: BufferArgument | ImageArgument) -> Native:
+        """What to give the driver for this argument. An image's pixels come with `load`."""
+        if type(argument) is BufferArgument and argument.start == 0:
+            return buffer.native
+        view = buffer.views.get(argument)
+        if view is None:
+            size = argument.end - argument.start
+            if isinstance(argument, BufferArgument):
+                view = buffer.native.get_sub_region(argument.start, size)
+            else:
+                self._reserve(size)
+                view = self._image(buffer, argument)
+                self._used += size
+                buffer.charge += size
+            buffer.views[argument] = view
+        return view
+
+    def trim(self, buffer: Buffer) -> None:
+        """Keep a program that makes ever new sub-buffers from growing the worker."""
+        if len(buffer.views) > _VIEWS:
+            self._drop_views(buffer)
+
+    def load(self, buffer: Buffer, image: ImageArgument) -> None:
+        if image not in buffer.fresh and image.image_type != c.MEM_OBJECT_IMAGE1D_BUFFER:
+            native._enqueue_copy_buffer_to_image(
+                self.queue, buffer.native, buffer.views[image], image.start, _ORIGIN, image.extent
+            )
+            buffer.fresh.add(image)
+
+    def store(self, buffer: Buffer, image: ImageArgument) -> None:
+        buffer.fresh.clear()
+        if image.image_type != c.MEM_OBJECT_IMAGE1D_BUFFER:
+            native._enqueue_copy_image_to_buffer(
+                self.queue, buffer.views[image], buffer.native, _ORIGIN, image.extent, image.start
+            )
+            buffer.fresh.add(image)
+
+    def _image(self, buffer: Buffer, image: ImageArgument) -> Native:
+        form = native.ImageFormat(image.order, image.channel_type)
+        # An image that is larger than its bytes would escape the limit on memory.
+        if not 0 < math.prod(image.extent) <= image.end - image.start:
+            raise Refusal(c.INVALID_IMAGE_SIZE, "an image does not fit its bytes")
+        shape = list(image.extent)
+        descriptor = native.ImageDescriptor()
+        descriptor.image_type = image.image_type
+        if axis := _ARRAY_AXIS.get(image.image_type):
+            descriptor.array_size, shape[axis] = shape[axis], 0
+        descriptor.shape = tuple(shape)
+        descriptor.pitches = (0, 0)
+        if image.image_type == c.MEM_OBJECT_IMAGE1D_BUFFER:
+            descriptor.buffer = self.view(
+                buffer, BufferArgument(image.buffer, image.start, image.end)
+            )
+        made = native.Image.__new__(native.Image)
+        native.Image._custom_init(made, self.context, c.MEM_READ_WRITE, form, descriptor, None)
+        return made
+
+    def _drop_views(self, buffer: Buffer) -> None:
+        images = sum(view.end - view.start for view in buffer.views if type(view) is ImageArgument)
+        buffer.charge -= images
+        self._used -= images
+        self._lingering += images
+        buffer.views.clear()
+        buffer.fresh.clear()
+        self.epoch += 1
+
+    def _reserve(self, size: int) -> None:
+        if self._used + size > self._limit:
+            reason = f"this would pass the session's limit on memory, {self._limit} bytes"
+            raise Refusal(c.MEM_OBJECT_ALLOCATION_FAILURE, reason)
+        if self._used + self._lingering + size > self._limit:
+            self._spare.clear()
+            self.queue.finish()
+            self._lingering = 0
+
+    def _spare_bytes(self) -> int:
+        return sum(buffer.size for buffer in self._spare)

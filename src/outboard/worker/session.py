@@ -1,0 +1,280 @@
+"""The worker's loop: enqueue all commands that have arrived, wait for the device, and answer."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import msgspec
+
+from outboard.cl import constants as c
+from outboard.cl.errors import error_name
+from outboard.coherence import region as regions
+from outboard.config.limits import MESSAGE_BYTES
+from outboard.protocol import messages as m
+from outboard.protocol.arena import Arena
+from outboard.protocol.frames import Frame
+from outboard.transport.channel import Channel
+from outboard.worker import compiler, transfers
+from outboard.worker.kernel import Kernel
+from outboard.worker.memory import Memory
+from outboard.worker.native import Native, Refusal, native
+from outboard.worker.output import Output
+
+_SLOW_NANOSECONDS = 1_000_000
+"""Once about this much device time is queued, its end is worth a `Done` of its own."""
+
+_SPIN_SECONDS = 200e-6
+"""How long to look for the next command before sleeping: waking up costs more than a small step."""
+
+_INLINE_REPLY_BYTES = MESSAGE_BYTES // 4
+_LONGEST_REASON = 500
+_FAULTS = (
+    *(Refusal, native.Error, msgspec.DecodeError, OSError, MemoryError),
+    *(TypeError, ValueError, OverflowError, RuntimeError),  # A number fits no C type.
+)
+
+Step = tuple[int, Native, Any, bool]
+"""A queued command: its number, its event (None if it failed), what to report when it ends, and
+whether to report that at once. What to report is a `Kernel` or `_TIMED` for device time, a reply,
+or None."""
+
+_TIMED = object()
+
+
+class DeviceLost(Exception):
+    """A command failed while it ran. Drivers do not recover from that."""
+
+
+class Session:
+    def __init__(
+        self, channel: Channel, arena: Arena, queue: Native, output: Output, limit: int | None
+    ) -> None:
+        self._channel = channel
+        self._arena = arena
+        self._queue = queue
+        self._output = output
+        self._memory = Memory(queue, limit)
+        self._programs: dict[int, dict[str, Kernel]] = {}
+        self._number = 0
+        self._done = 0
+        self._steps: list[Step] = []
+        self._queued_nanoseconds = 0
+        self._inline_bytes = 0
+        self._frame: Frame | None = None
+        """The frame of the command in hand, while its payload or room is there for the taking."""
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            m.Allocate: lambda command: self._memory.allocate(command.buffer, command.size),
+            m.Free: lambda command: self._memory.free(command.buffer),
+            m.Write: self._write,
+            m.Read: self._read,
+            m.Copy: lambda command: self._timed(transfers.copy(self._memory, command)),
+            m.Fill: lambda command: self._timed(transfers.fill(self._memory, command)),
+            m.Build: self._build,
+            m.Forget: self._forget,
+            m.Launch: self._launch,
+            m.Probe: self._probe,
+        }
+
+    def serve(self) -> NoReturn:
+        while True:
+            for frame in self._receive():
+                self._take(frame)
+            self._settle(self._number)
+
+    def _receive(self) -> list[Frame]:
+        deadline = time.perf_counter() + _SPIN_SECONDS
+        while not (frames := self._channel.receive(wait=time.perf_counter() > deadline)):
+            os.sched_yield()
+        return frames
+
+    def _take(self, frame: Frame) -> None:
+        commands = m.decode_commands(frame.body)
+        if frame.payload or frame.room:
+            if not commands or max(frame.payload, frame.room) > MESSAGE_BYTES:
+                raise m.ProtocolError("a payload has no message, or is past the limit on size")
+            if frame.room and (frame.payload or type(commands[-1]) is not m.Read):
+                raise m.ProtocolError("a room comes without a read")
+            self._run(commands[:-1])
+            self._frame = frame
+            self._run(commands[-1:])
+            self._frame = None
+        else:
+            self._run(commands)
+
+    def _run(self, commands: list[m.Command]) -> None:
+        handlers = self._handlers
+        for command in commands:
+            self._number += 1
+            try:
+                handlers[type(command)](command)
+            except _FAULTS as error:
+                self._fail(command, error)
+
+    # Commands
+
+    def _write(self, command: m.Write) -> None:
+        data = self._payload() if command.data is None else command.data
+        event = transfers.write(self._memory, command.buffer, command.region, data)
+        self._steps.append((self._number, event, None, False))
+
+    def _read(self, command: m.Read) -> None:
+        if (frame := self._frame) and frame.room:
+            # What came before a download must not wait for it, here or on the link.
+            self._settle(self._number - 1)
+            self._wait(self._fetch(command, self._arena.slice(frame.at, frame.room)))
+            body = m.encode([m.Data(None)])
+            self._send(frame._replace(body=body, payload=frame.room, room=0, count=self._done))
+            return
+        size = regions.size(command.region)
+        if not 0 <= size <= _INLINE_REPLY_BYTES:
+            raise m.ProtocolError("a read with no room is past the limit on message size")
+        if self._inline_bytes + size > _INLINE_REPLY_BYTES:
+            self._settle(self._number - 1)
+        self._inline_bytes += size
+        into: Any = bytearray(size)  # The device fills it before the reply is encoded.
+        event = self._fetch(command, into)
+        self._steps.append((self._number, event, m.Data(into), False))
+
+    def _fetch(self, command: m.Read, into: bytearray | memoryview) -> Native:
+        try:
+            return transfers.read(self._memory, command.buffer, command.region, into)
+        except _FAULTS as error:
+            self._fail(command, error)
+            into[:] = bytes(len(into))
+            return None
+
+    def _launch(self, command: m.Launch) -> None:
+        try:
+            kernel = self._programs[command.program][command.kernel]
+        except KeyError:
+            reason = f"program {command.program} has no kernel `{command.kernel}`"
+            raise Refusal(c.INVALID_KERNEL_NAME, reason) from None
+        event = kernel.launch(command)
+        if kernel.nanoseconds is None:
+            kernel.nanoseconds, slow = 0, True
+        else:
+            self._queued_nanoseconds += kernel.nanoseconds
+            if slow := self._queued_nanoseconds > _SLOW_NANOSECONDS:
+                self._queued_nanoseconds = 0
+        self._steps.append((self._number, event, kernel, slow and not kernel.prints))
+        if kernel.prints:
+            # Output names no launch, so only one launch that may print runs at a time.
+            self._wait(None)
+            if text := self._output.take():
+                self._answer(m.Printed(self._number, text))
+            self._settle(self._number)
+
+    def _build(self, command: m.Build) -> None:
+        self._settle(self._number - 1)
+        encoded = bytes(self._payload()) if command.recipe is None else command.recipe
+        built, kernels = compiler.build(self._queue, command.program, m.decode_recipe(encoded))
+        self._output.take()  # Some compilers talk.
+        self._programs[command.program] = {
+            signature.name: Kernel(
+                kernels[signature.name], signature, self._memory, prints=b"printf" in encoded
+            )
+            for signature in built.kernels
+        }
+        self._answer(built)
+        self._settle(self._number)
+
+    def _forget(self, command: m.Forget) -> None:
+        self._programs.pop(command.program, None)
+
+    def _probe(self, command: m.Probe) -> None:
+        self._settle(self._number - 1)
+        self._answer(m.Macros(compiler.probe(self._queue, command.names, command.options)))
+
+    def _payload(self) -> memoryview:
+        if self._frame is None or not self._frame.payload:
+            raise m.ProtocolError("a message lacks its payload")
+        return self._arena.slice(self._frame.at, self._frame.payload)
+
+    # Replies
+
+    def _timed(self, event: Native) -> None:
+        self._steps.append((self._number, event, _TIMED, False))
+
+    def _answer(self, reply: m.Reply) -> None:
+        self._steps.append((self._number, None, reply, False))
+
+    def _fail(self, command: m.Command, error: BaseException) -> None:
+        status, reason = _explain(error)
+        if isinstance(command, m.Build):
+            self._answer(m.Built(command.program, status, reason))
+            return
+        self._answer(m.Failed(self._number, status, reason))
+        if isinstance(command, m.Launch | m.Copy | m.Fill):
+            self._timed(None)
+        elif isinstance(command, m.Probe):
+            self._answer(m.Macros(None))
+
+    def _settle(self, count: int) -> None:
+        """See the commands up to `count` to their end, in as few frames as keeps nobody waiting."""
+        steps, self._steps = self._steps, []
+        self._queued_nanoseconds = self._inline_bytes = 0
+        first = 0
+        for index, (number, event, _, at_once) in enumerate(steps):
+            if at_once:
+                self._report(steps[first : index + 1], number, event)
+                first = index + 1
+        self._report(steps[first:], count, None)
+
+    def _report(self, steps: list[Step], count: int, last: Native) -> None:
+        if not steps and count <= self._done:
+            return
+        if steps:
+            self._wait(last)
+        replies, times = [], []
+        for _, event, report, _ in steps:
+            if type(report) is Kernel:
+                report.nanoseconds = _duration(event)
+                times.append(report.nanoseconds)
+            elif report is _TIMED:
+                times.append(_duration(event) if event else 0)
+            elif report is not None:
+                replies.append(report)
+        replies.append(m.Done(count, times))
+        self._done = count
+        self._send(Frame(m.encode(replies), 0, 0, 0, count))
+
+    def _wait(self, event: Native) -> None:
+        """Wait for an event or, with None, for the whole queue."""
+        try:
+            if event is None:
+                self._queue.finish()
+            else:
+                event.wait()
+        except native.Error as error:
+            raise DeviceLost(error_name(error.code)) from None
+
+    def _send(self, frame: Frame) -> None:
+        # Blocking is the back-pressure: a peer that stops reading stops its worker.
+        self._channel.socket.sendall(frame.pack(), _QUIETLY)
+
+
+_QUIETLY = int(socket.MSG_NOSIGNAL)
+_profile = native.Event.get_profiling_info
+
+
+def _duration(event: Native) -> int:
+    try:
+        elapsed: int = _profile(event, c.PROFILING_COMMAND_END)
+        elapsed -= _profile(event, c.PROFILING_COMMAND_START)
+    except native.Error as error:
+        raise DeviceLost(error_name(error.code)) from None
+    return elapsed if elapsed > 0 else 1
+
+
+def _explain(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, Refusal):
+        status, reason = error.code, error.reason
+    elif isinstance(error, native.Error):
+        status, reason = error.code, f"{error.routine} failed: {error_name(error.code)}"
+    elif isinstance(error, MemoryError | OSError):
+        status, reason = c.OUT_OF_HOST_MEMORY, str(error) or "the worker is out of memory"
+    else:
+        status, reason = c.INVALID_VALUE, f"a command holds a bad value ({error})"
+    return status, reason.partition("\n")[0][:_LONGEST_REASON]
