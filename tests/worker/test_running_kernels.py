@@ -71,6 +71,15 @@ def test_each_launch_copy_and_fill_has_a_time_and_a_failure_has_none(worker, bui
     assert [r.status for r in replies if isinstance(r, m.Failed)] == [c.INVALID_ARG_VALUE]
 
 
+def test_a_slow_batch_reports_progress(worker):
+    built = worker.build("kernel void burn(volatile global int *x, int n) { while (n--) ++*x; }")
+    x = worker.buffer(4)
+    for _ in range(2):  # The worker comes to think of the kernel as quick.
+        worker.run(launch(built, "burn", x, ints(1)))
+    worker.send(*[launch(built, "burn", x, ints(50_000_000))] * 3)
+    assert len(worker.frames()) > 1
+
+
 def test_images_and_their_buffers_stay_in_step(worker, built):
     a, b = worker.buffer(16, bytes(range(16))), worker.buffer(16, b"\x50" * 16)
     sampler = m.SamplerArgument(False, c.ADDRESS_NONE, c.FILTER_NEAREST)
@@ -103,7 +112,7 @@ def test_output_names_its_launch_and_is_bounded(worker):
 
 
 def test_a_log_quotes_source_in_any_encoding(worker):
-    built = worker.build(b"// caf\xe9\n#error caf\xe9\nkernel void k() { nonsense; }")
+    built = worker.build(b"// caf\xe9\n#error caf\xe9 nonsense")
     assert built.status == c.BUILD_PROGRAM_FAILURE
     assert "nonsense" in built.log
 

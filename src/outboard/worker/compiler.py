@@ -97,7 +97,13 @@ def _link(queue: Native, programs: list[Native], recipe: Recipe, logs: list[str]
     options = recipe.link_options
     if recipe.stage == "library" and "-create-library" not in options:
         options += " -create-library"
-    program = native._Program.link(queue.context, programs, options.encode())
+    try:
+        # PoCL keeps argument info only if the linker is asked too. Others refuse the option.
+        program = native._Program.link(
+            queue.context, programs, f"{options} {_ARGUMENT_INFO}".encode()
+        )
+    except native.Error:
+        program = native._Program.link(queue.context, programs, options.encode())
     logs.append(_log(program, queue.device))
     return program
 

@@ -14,8 +14,15 @@ from outboard.worker.loader import NO_DRIVER, NoDevice
 from outboard.worker.native import Native, native
 
 _TRIAL = b"kernel void trial(global int *out) { out[get_global_id(0)] = 7433; }"
+_NEVER_CACHED = b"float absent(float); kernel void warm(global float *x) { *x = absent(sin(*x)); }"
 _IMAGE_TYPES = ("IMAGE1D", "IMAGE1D_BUFFER", "IMAGE1D_ARRAY", "IMAGE2D", "IMAGE2D_ARRAY", "IMAGE3D")
 _IMAGE_ACCESS = ("READ_ONLY", "WRITE_ONLY", "READ_WRITE", "KERNEL_READ_AND_WRITE")
+
+
+class _Queue(cl.CommandQueue):
+    def __init__(self, context: Native, device: Native) -> None:
+        super().__init__(context, device, constants.QUEUE_PROFILING_ENABLE)
+        self._context = context  # Intel's driver ends a context that only a queue holds.
 
 
 def devices() -> list[Native]:
@@ -55,7 +62,7 @@ def try_out(device: Native) -> Native:
     answer = bytearray(4)
     try:
         context = native.Context([device])
-        queue = native.CommandQueue(context, device, constants.QUEUE_PROFILING_ENABLE)
+        queue = _Queue(context, device)
         program = native._Program(context, _TRIAL)
         program._build(b"")
         kernel = native.Kernel(program, "trial")
@@ -68,6 +75,12 @@ def try_out(device: Native) -> Native:
     if int.from_bytes(answer, "little") != 7433:
         raise NoDevice("gives a wrong result for a small kernel")
     return queue
+
+
+def warm_up(queue: Native) -> None:
+    """Make the compiler load its library, which a trial that came from the cache did not."""
+    with suppress(cl.Error):
+        native._Program(queue.context, _NEVER_CACHED)._build(b"")
 
 
 def describe(queue: Native) -> Description:

@@ -1,5 +1,6 @@
 """Launching a kernel, with as few calls on the driver as its last launch allows."""
 
+import sys
 from functools import cache
 
 from outboard.cl import constants as c
@@ -29,8 +30,8 @@ _enqueue = native.enqueue_nd_range_kernel
 class Kernel:
     def __init__(self, kernel: Native, signature: Signature, memory: Memory, prints: bool) -> None:
         self.prints = prints
-        self.nanoseconds: int | None = None
-        """How long its last launch took."""
+        self.nanoseconds = sys.maxsize
+        """How long its last launch took. Until it is timed, it counts as slow."""
         self._native = kernel
         self._parameters = signature.parameters
         self._memory = memory

@@ -20,6 +20,9 @@ from outboard.transport.channel import Channel
 from outboard.worker import confine, loader, presence
 from outboard.worker.output import Output
 
+_SPARE_AFTER_SECONDS = 3.0
+"""A server's worker that stays idle for this long is a spare, and has time to warm its compiler."""
+
 
 def main(arguments: Sequence[str]) -> NoReturn:
     parser = argparse.ArgumentParser(prog="outboard.worker")
@@ -55,6 +58,9 @@ def _serve(channel: Channel, device: str | None, folder: Path | None, limit: int
     except (loader.NoDevice, ImportError) as error:
         return Lost(str(error), "refused")
     _tell(channel, Ready(drivers.describe(queue)))
+    if folder and not select.select([channel], [], [], _SPARE_AFTER_SECONDS)[0]:
+        drivers.warm_up(queue)
+        output.take()
 
     try:
         session.Session(channel, arena, queue, output, limit).serve()

@@ -137,12 +137,11 @@ class Memory:
         # An image that is larger than its bytes would escape the limit on memory.
         if not 0 < math.prod(image.extent) <= image.end - image.start:
             raise Refusal(c.INVALID_IMAGE_SIZE, "an image does not fit its bytes")
-        shape = list(image.extent)
         descriptor = native.ImageDescriptor()
         descriptor.image_type = image.image_type
-        if axis := _ARRAY_AXIS.get(image.image_type):
-            descriptor.array_size, shape[axis] = shape[axis], 0
-        descriptor.shape = tuple(shape)
+        axis = _ARRAY_AXIS.get(image.image_type)
+        descriptor.shape = image.extent[:axis]
+        descriptor.array_size = image.extent[axis] if axis else 0
         descriptor.pitches = (0, 0)
         if image.image_type == c.MEM_OBJECT_IMAGE1D_BUFFER:
             descriptor.buffer = self.view(

@@ -23,9 +23,9 @@ from outboard.worker.native import Native, Refusal, native
 from outboard.worker.output import Output
 
 _SLOW_NANOSECONDS = 1_000_000
-"""Once about this much device time is queued, its end is worth a `Done` of its own."""
+"""What has ended waits about this long, at most, to share its `Done` with what follows."""
 
-_SPIN_SECONDS = 200e-6
+_SPIN_NANOSECONDS = 200_000
 """How long to look for the next command before sleeping: waking up costs more than a small step."""
 
 _INLINE_REPLY_BYTES = MESSAGE_BYTES // 4
@@ -35,10 +35,9 @@ _FAULTS = (
     *(TypeError, ValueError, OverflowError, RuntimeError),  # A number fits no C type.
 )
 
-Step = tuple[int, Native, Any, bool]
-"""A queued command: its number, its event (None if it failed), what to report when it ends, and
-whether to report that at once. What to report is a `Kernel` or `_TIMED` for device time, a reply,
-or None."""
+Step = tuple[int, Native, Any]
+"""A queued command: its number, its event if it has one, and what to report when it ends. That is
+a `Kernel` or `_TIMED` for device time, a reply, or None."""
 
 _TIMED = object()
 
@@ -60,7 +59,6 @@ class Session:
         self._number = 0
         self._done = 0
         self._steps: list[Step] = []
-        self._queued_nanoseconds = 0
         self._inline_bytes = 0
         self._frame: Frame | None = None
         """The frame of the command in hand, while its payload or room is there for the taking."""
@@ -84,8 +82,8 @@ class Session:
             self._settle(self._number)
 
     def _receive(self) -> list[Frame]:
-        deadline = time.perf_counter() + _SPIN_SECONDS
-        while not (frames := self._channel.receive(wait=time.perf_counter() > deadline)):
+        deadline = _clock() + _SPIN_NANOSECONDS
+        while not (frames := self._channel.receive(wait=_clock() > deadline)):
             os.sched_yield()
         return frames
 
@@ -117,7 +115,7 @@ class Session:
     def _write(self, command: m.Write) -> None:
         data = self._payload() if command.data is None else command.data
         event = transfers.write(self._memory, command.buffer, command.region, data)
-        self._steps.append((self._number, event, None, False))
+        self._steps.append((self._number, event, None))
 
     def _read(self, command: m.Read) -> None:
         if (frame := self._frame) and frame.room:
@@ -135,7 +133,7 @@ class Session:
         self._inline_bytes += size
         into: Any = bytearray(size)  # The device fills it before the reply is encoded.
         event = self._fetch(command, into)
-        self._steps.append((self._number, event, m.Data(into), False))
+        self._steps.append((self._number, event, m.Data(into)))
 
     def _fetch(self, command: m.Read, into: bytearray | memoryview) -> Native:
         try:
@@ -151,14 +149,7 @@ class Session:
         except KeyError:
             reason = f"program {command.program} has no kernel `{command.kernel}`"
             raise Refusal(c.INVALID_KERNEL_NAME, reason) from None
-        event = kernel.launch(command)
-        if kernel.nanoseconds is None:
-            kernel.nanoseconds, slow = 0, True
-        else:
-            self._queued_nanoseconds += kernel.nanoseconds
-            if slow := self._queued_nanoseconds > _SLOW_NANOSECONDS:
-                self._queued_nanoseconds = 0
-        self._steps.append((self._number, event, kernel, slow and not kernel.prints))
+        self._steps.append((self._number, kernel.launch(command), kernel))
         if kernel.prints:
             # Output names no launch, so only one launch that may print runs at a time.
             self._wait(None)
@@ -195,10 +186,10 @@ class Session:
     # Replies
 
     def _timed(self, event: Native) -> None:
-        self._steps.append((self._number, event, _TIMED, False))
+        self._steps.append((self._number, event, _TIMED))
 
     def _answer(self, reply: m.Reply) -> None:
-        self._steps.append((self._number, None, reply, False))
+        self._steps.append((self._number, None, reply))
 
     def _fail(self, command: m.Command, error: BaseException) -> None:
         status, reason = _explain(error)
@@ -214,21 +205,30 @@ class Session:
     def _settle(self, count: int) -> None:
         """See the commands up to `count` to their end, in as few frames as keeps nobody waiting."""
         steps, self._steps = self._steps, []
-        self._queued_nanoseconds = self._inline_bytes = 0
-        first = 0
-        for index, (number, event, _, at_once) in enumerate(steps):
-            if at_once:
-                self._report(steps[first : index + 1], number, event)
-                first = index + 1
-        self._report(steps[first:], count, None)
+        self._inline_bytes = 0
+        launches = [index for index, step in enumerate(steps) if type(step[2]) is Kernel]
+        first, due = 0, _clock() + _SLOW_NANOSECONDS
+        for index in launches:
+            number, event, kernel = steps[index]
+            if index > first and kernel.nanoseconds > _SLOW_NANOSECONDS:
+                self._report(steps[first:index], number - 1)
+                first = index
+            if index == launches[-1] and kernel.nanoseconds <= _SLOW_NANOSECONDS:
+                break  # One wait will do for a quick launch and all that follows it.
+            self._wait(event)
+            if _clock() > due and number < count:
+                self._report(steps[first : index + 1], number)
+                first, due = index + 1, _clock() + _SLOW_NANOSECONDS
+        if count > self._done:
+            self._report(steps[first:], count)
 
-    def _report(self, steps: list[Step], count: int, last: Native) -> None:
-        if not steps and count <= self._done:
-            return
-        if steps:
-            self._wait(last)
+    def _report(self, steps: list[Step], count: int) -> None:
+        for _, event, _ in reversed(steps):
+            if event:
+                self._wait(event)
+                break
         replies, times = [], []
-        for _, event, report, _ in steps:
+        for _, event, report in steps:
             if type(report) is Kernel:
                 report.nanoseconds = _duration(event)
                 times.append(report.nanoseconds)
@@ -256,6 +256,7 @@ class Session:
 
 
 _QUIETLY = int(socket.MSG_NOSIGNAL)
+_clock = time.perf_counter_ns
 _profile = native.Event.get_profiling_info
 
 

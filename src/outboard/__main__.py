@@ -1,0 +1,5 @@
+import sys
+
+from outboard.cli.main import main
+
+sys.exit(main())
