@@ -132,7 +132,8 @@ def test_units_compile_and_link(worker):
     callee = m.Unit(b"int f(void) { return N; }", "-DN=6")
     assert worker.make(m.Recipe((caller,), "compile")).status == 0
     assert worker.make(m.Recipe((callee,), "library")).status == 0
-    assert worker.make(m.Recipe((caller,), "link")).status == c.LINK_PROGRAM_FAILURE
+    unlinked = worker.make(m.Recipe((caller,), "link"))
+    assert unlinked.status == c.LINK_PROGRAM_FAILURE and unlinked.log
     out = worker.buffer(4)
     worker.run(launch(worker.make(m.Recipe((caller, callee), "link")), "k", out))
     assert worker.read(out) == ints(6)

@@ -57,7 +57,7 @@ def main(words: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        say(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        say(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -15,7 +15,7 @@ from outboard.cl import constants as c
 from outboard.cl.errors import error_name
 from outboard.config.limits import MIB
 from outboard.protocol.messages import Built, Parameter, Recipe, Signature, Unit, encode
-from outboard.worker.native import Native, Refusal, native
+from outboard.worker.native import Native, Refusal, link, native
 
 _ARGUMENT_INFO = "-cl-kernel-arg-info"
 _LONGEST_LOG = MIB
@@ -97,14 +97,14 @@ def _link(queue: Native, programs: list[Native], recipe: Recipe, logs: list[str]
     options = recipe.link_options
     if recipe.stage == "library" and "-create-library" not in options:
         options += " -create-library"
-    try:
-        # PoCL keeps argument info only if the linker is asked too. Others refuse the option.
-        program = native._Program.link(
-            queue.context, programs, f"{options} {_ARGUMENT_INFO}".encode()
-        )
-    except native.Error:
-        program = native._Program.link(queue.context, programs, options.encode())
-    logs.append(_log(program, queue.device))
+    # PoCL keeps argument info only if the linker is asked too, with an option that others refuse.
+    if recipe.stage == "link" and queue.device.platform.name == "Portable Computing Language":
+        options += f" {_ARGUMENT_INFO}"
+    program, status = link(queue.context, programs, options.encode())
+    if program:
+        logs.append(_log(program, queue.device))
+    if status:
+        raise Refusal(status, _join(logs) or f"clLinkProgram failed: {error_name(status)}")
     return program
 
 

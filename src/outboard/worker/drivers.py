@@ -21,7 +21,7 @@ _IMAGE_ACCESS = ("READ_ONLY", "WRITE_ONLY", "READ_WRITE", "KERNEL_READ_AND_WRITE
 
 class _Queue(cl.CommandQueue):
     def __init__(self, context: Native, device: Native) -> None:
-        super().__init__(context, device, constants.QUEUE_PROFILING_ENABLE)
+        super().__init__(context, device, cl.command_queue_properties.PROFILING_ENABLE)
         self._context = context  # Intel's driver ends a context that only a queue holds.
 
 

@@ -40,7 +40,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
 def _serve(channel: Channel, device: str | None, folder: Path | None, limit: int | None) -> Lost:
     arena = Arena(spawn.inherited_memory())
     output = Output()
-    if device and presence.is_path(device):
+    if device and presence.is_path(device) and os.path.exists(device):
         device = os.path.abspath(device)
     try:
         if folder:

@@ -4,6 +4,7 @@ Its Python layer adds a second compiler cache, generated argument setters and nu
 and a worker wants none of them.
 """
 
+import ctypes
 from typing import Any
 
 from pyopencl import _cl
@@ -22,3 +23,19 @@ class Refusal(CLError):
     def __init__(self, code: int, reason: str) -> None:
         super().__init__(code)
         self.reason = reason
+
+
+def link(context: Native, programs: list[Native], options: bytes) -> tuple[Native, int]:
+    """clLinkProgram's program and status. pyopencl's own releases a failed program twice."""
+    # The same search as pyopencl's symbols had: a vendor's libOpenCL.so first, then its loader.
+    function = getattr(ctypes.CDLL(None), "clLinkProgram", None)
+    function = function or ctypes.CDLL(_cl.__file__).clLinkProgram
+    function.restype = pointer = ctypes.c_void_p
+    inputs = (pointer * len(programs))(*(program.int_ptr for program in programs))
+    status = ctypes.c_int()
+    handle = function(
+        pointer(context.int_ptr),
+        *(0, None, options, len(programs), inputs, None, None),
+        ctypes.byref(status),
+    )
+    return handle and native._Program.from_int_ptr(handle, False), status.value

@@ -25,7 +25,9 @@ def fingerprint(device: str | None) -> str | None:
 def libraries(device: str | None = None) -> list[str]:
     """The drivers that a worker would load, as paths or bare library names."""
     if device and is_path(device):
-        return [os.path.abspath(device)] if os.path.exists(device) else []
+        if os.path.exists(device):
+            return [os.path.abspath(device)]
+        return [] if os.sep in device else [device]
     extra = cpu_extra()
     return registered() + ([extra] if extra else [])
 

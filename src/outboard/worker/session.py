@@ -196,7 +196,7 @@ class Session:
         if isinstance(command, m.Build):
             self._answer(m.Built(command.program, status, reason))
             return
-        self._answer(m.Failed(self._number, status, reason))
+        self._answer(m.Failed(self._number, status, reason.partition("\n")[0][:_LONGEST_REASON]))
         if isinstance(command, m.Launch | m.Copy | m.Fill):
             self._timed(None)
         elif isinstance(command, m.Probe):
@@ -278,4 +278,4 @@ def _explain(error: BaseException) -> tuple[int, str]:
         status, reason = c.OUT_OF_HOST_MEMORY, str(error) or "the worker is out of memory"
     else:
         status, reason = c.INVALID_VALUE, f"a command holds a bad value ({error})"
-    return status, reason.partition("\n")[0][:_LONGEST_REASON]
+    return status, reason
