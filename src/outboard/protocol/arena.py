@@ -14,6 +14,7 @@ class Arena:
     def __init__(self, memory: mmap.mmap) -> None:
         self.view = memoryview(memory)
         self._memory = memory
+        self.taken = 0
         self._top = 0
         self._warm: defaultdict[int, list[int]] = defaultdict(list)
         self._cold: defaultdict[int, list[int]] = defaultdict(list)
@@ -21,14 +22,17 @@ class Arena:
     def take(self, size: int) -> int:
         """The position of a free slot of at least `size` bytes."""
         slot = _slot(size)
-        if free := self._warm[slot] or self._cold[slot]:
-            return free.pop()
-        if self._top + slot > len(self.view):
+        free = self._warm[slot] or self._cold[slot]
+        if not free and self._top + slot > len(self.view):
             raise MemoryError("shared memory is full")
+        self.taken += size
+        if free:
+            return free.pop()
         self._top += slot
         return self._top - slot
 
     def give(self, at: int, size: int) -> None:
+        self.taken -= size
         self._warm[_slot(size)].append(at)
 
     def slice(self, at: int, size: int) -> memoryview:

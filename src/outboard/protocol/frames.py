@@ -48,7 +48,9 @@ class FrameReader:
         while len(pending) >= _HEADER.size:
             length, *fields = _HEADER.unpack_from(pending)
             if length > MESSAGE_BYTES:
-                raise ProtocolError(f"a message of {length} bytes is past the limit on message size")
+                raise ProtocolError(
+                    f"a message of {length} bytes is past the limit on message size"
+                )
             end = _HEADER.size + length
             if len(pending) < end:
                 break

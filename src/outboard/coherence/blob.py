@@ -1,0 +1,87 @@
+"""The bytes that the client holds.
+
+A blob does not change once it is ready. So the client's copy of a buffer, an upload in flight and
+the lineage can all share one, and it is freed when the last of them lets go.
+"""
+
+from collections.abc import Callable
+
+from outboard.cl import constants as cl
+from outboard.config.limits import INLINE_BYTES
+from outboard.protocol.arena import Arena
+
+
+class Blob:
+    __slots__ = ("data", "seen", "size", "status", "waiters")
+
+    def __init__(self, data: bytes | memoryview, size: int, status: int = 0) -> None:
+        self.data = data
+        self.size = size
+        self.status = status
+        """0, or the error that stands in for bytes that could not be made."""
+        self.waiters: list[Callable[[], None]] | None = None
+        """Not None while the bytes are still to come from a member."""
+        self.seen = False
+        """Whether the program has read from it."""
+
+    def slice(self, offset: int, size: int) -> bytes | memoryview:
+        return self.data[offset : offset + size]
+
+    def overwrite(self, offset: int, data: bytes | memoryview) -> None:
+        """For a blob that nothing has relied on yet."""
+        self.data = b"".join((self.data[:offset], data, self.data[offset + len(data) :]))
+
+    def arrive(self) -> None:
+        waiters, self.waiters = self.waiters, None
+        for waiter in waiters or ():
+            waiter()
+
+
+class SharedBlob(Blob):
+    """A blob in shared memory, where a courier or a worker uses it in place."""
+
+    __slots__ = ("_arena", "at")
+    data: memoryview
+
+    def __init__(self, arena: Arena, size: int) -> None:
+        self.at = at = arena.take(size)
+        self._arena = arena
+        super().__init__(arena.view[at : at + size], size)
+
+    def overwrite(self, offset: int, data: bytes | memoryview) -> None:
+        self.data[offset : offset + len(data)] = data
+
+    def __del__(self) -> None:
+        if hasattr(self, "_arena"):
+            self._arena.give(self.at, self.size)
+
+
+class Pattern(Blob):
+    """A few bytes repeated without end: what a fill leaves, at no cost in memory or on the link."""
+
+    __slots__ = ()
+
+    def slice(self, offset: int, size: int) -> bytes:
+        phase = offset % self.size
+        return (bytes(self.data) * ((phase + size) // self.size + 1))[phase : phase + size]
+
+
+ZEROS = Pattern(b"\0", 1)
+RUINED = Pattern(b"\0", 1, cl.OUT_OF_RESOURCES)
+"""Stands where bytes were lost for good. Using them is an error; overwriting them is not."""
+
+
+def copy_of(data: bytes | memoryview, arena: Arena) -> Blob:
+    size = len(data)
+    if size <= INLINE_BYTES:
+        return Blob(bytes(data), size)
+    blob = SharedBlob(arena, size)
+    blob.data[:] = data
+    return blob
+
+
+def expected(size: int, arena: Arena) -> Blob:
+    """A blob that a member will fill."""
+    blob = Blob(b"", size) if size <= INLINE_BYTES else SharedBlob(arena, size)
+    blob.waiters = []
+    return blob

@@ -1,0 +1,46 @@
+"""Finding which bytes of a write are new."""
+
+from outboard.coherence.blob import Blob
+from outboard.coherence.buffer import Buffer
+from outboard.coherence.region import Region, from_intervals
+from outboard.config.limits import CHUNK_BYTES
+
+_BLOCK = 4096
+_GLANCE = 32
+_PATIENCE = 8
+"""Changed blocks in a row after which a glance at each block comes before a full comparison."""
+
+
+def changed(buffer: Buffer, start: int, new: memoryview) -> Region:
+    """The blocks of a write that differ from what members hold, or that cannot be compared."""
+    spans = []
+    for low, high, (holders, blob, origin) in buffer.within((start, start + len(new))):
+        if not holders or blob is None or blob.waiters is not None or blob.status:
+            spans.append((low, high))
+            continue
+        for at in range(low, high, CHUNK_BYTES):
+            chunk = new[at - start : min(at + CHUNK_BYTES, high) - start]
+            spans += [(at + a, at + b) for a, b in _differing(blob, at - origin, chunk)]
+    return from_intervals(spans)
+
+
+def _differing(old: Blob, offset: int, new: memoryview) -> list[tuple[int, int]]:
+    size = len(new)
+    block = max(_BLOCK, size // 64)
+    spans = []
+    run = 0
+    for at in range(0, size, block):
+        end = min(at + block, size)
+        if run >= _PATIENCE and not _same(old, offset + at, new[at : min(at + _GLANCE, end)]):
+            spans.append((at, end))
+        elif _same(old, offset + at, new[at:end]):
+            run = 0
+        else:
+            run += 1
+            spans.append((at, end))
+    return spans
+
+
+def _same(old: Blob, offset: int, new: memoryview) -> bool:
+    # Comparing memoryviews goes item by item; `startswith` is a memcmp.
+    return bytes(old.slice(offset, len(new))).startswith(new)

@@ -1,0 +1,164 @@
+"""The processes behind the pool: starting them, listening to them, and starting them again."""
+
+import time
+from collections.abc import Callable
+
+from outboard.config.say import printable
+from outboard.engine.engine import Engine
+from outboard.engine.member import Member
+from outboard.protocol import analysis
+from outboard.protocol import messages as m
+from outboard.protocol.frames import Frame
+from outboard.transport import spawn
+from outboard.transport.channel import Channel
+
+_NEVER = float("inf")
+_RESTART_SECONDS = 0.5
+"""The least time between two starts of one member's process."""
+
+
+class MemberPeer:
+    """A local worker, or the courier to a server."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        member: Member,
+        start: Callable[[], Channel],
+        admit: Callable[[Member, m.Description], str],
+        patience: float,
+    ) -> None:
+        """`admit` gives a reason to refuse a device. With no `patience`, nothing waits for it."""
+        self._engine = engine
+        self._member = member
+        self._start = start
+        self._admit = admit
+        self._patience = patience
+        self._reason = f"{member.name} did not answer. Run `outboard doctor`."
+        self._deadline = self._restart = self.alarm = _NEVER
+        self._connect()
+        self._expect()
+
+    def _connect(self) -> None:
+        self.channel: Channel | None = self._start()
+        self._started = time.monotonic()
+        self._restart = _NEVER
+
+    def _expect(self) -> None:
+        if self._member.remote and self._patience and self._deadline == _NEVER:
+            self._deadline = time.monotonic() + self._patience
+        self.alarm = min(self._deadline, self._restart)
+
+    def send(self) -> None:
+        if channel := self.channel:
+            if self._member.outbox:
+                for frame in self._member.frames():
+                    channel.unsent += frame.pack()
+            if channel.unsent:
+                channel.flush()
+
+    def receive(self) -> None:
+        assert self.channel is not None
+        try:
+            frames = self.channel.receive()
+        except (EOFError, m.ProtocolError):
+            self._hear(self._death())
+            return
+        for frame in frames:
+            for notice in self._engine.receive(self._member, frame):
+                self._hear(notice)
+                if self.channel is None:
+                    return
+
+    def _death(self) -> m.Lost:
+        member = self._member
+        process = f"the courier to {member.name}" if member.remote else "the local worker"
+        if member.state != "ready":
+            return m.Lost(f"{process} could not start. Run `outboard doctor`.", "refused")
+        if member.remote:
+            return m.Lost(f"{process} has died.", "link")
+        return m.Lost(f"{process} crashed. Check the kernel for an access out of bounds.", "crash")
+
+    def _hear(self, notice: m.Ready | m.Absent | m.Lost) -> None:
+        engine, member = self._engine, self._member
+        if isinstance(notice, m.Ready):
+            if refusal := self._admit(member, notice.description):
+                self._hear(m.Lost(refusal, "refused"))
+            else:
+                self._deadline = self.alarm = _NEVER
+                engine.join(member, notice.description)
+            return
+        self._reason = printable(notice.reason)
+        if isinstance(notice, m.Absent):
+            if not self._patience:
+                self._give_up()
+            return
+        assert self.channel is not None
+        self.channel.close()
+        self.channel = None
+        engine.lose(member, self._reason, crashed=notice.cause == "crash")
+        if notice.cause == "refused":
+            self._give_up()
+            return
+        if notice.cause == "crash":
+            engine.say(self._reason)
+        elif not self._patience:
+            self._give_up()
+        self._restart = self._started + _RESTART_SECONDS
+        self._expect()
+
+    def ring(self) -> None:
+        now = time.monotonic()
+        if self._restart <= now:
+            self._connect()
+        if self._deadline <= now:
+            self._give_up()
+        self.alarm = min(self._deadline, self._restart)
+
+    def _give_up(self) -> None:
+        engine, member = self._engine, self._member
+        if member.state != "gone":
+            engine.say(self._reason + ("" if self._patience else " Going on without it."))
+            if member.sent or member.outbox:
+                # Commands went ahead of its answer. They must not run if it answers after all.
+                if self.channel:
+                    self.channel.close()
+                    self.channel = None
+                    self._restart = time.monotonic()
+                engine.lose(member, self._reason)
+            engine.give_up(member, self._reason)
+        self._deadline = _NEVER
+        self.alarm = self._restart
+
+
+class AnalystPeer:
+    """The analyst, started by the first question and again by the first after its death."""
+
+    alarm = _NEVER
+
+    def __init__(self, engine: Engine) -> None:
+        self._analysis = engine.analysis
+        self.channel: Channel | None = None
+
+    def send(self) -> None:
+        if questions := self._analysis.outbox:
+            self.channel = self.channel or spawn.start("outboard.worker.analyst")
+            for question in questions:
+                self.channel.send(Frame(m.encode([question])))
+            questions.clear()
+        elif self.channel and self.channel.unsent:
+            self.channel.flush()
+
+    def receive(self) -> None:
+        assert self.channel is not None
+        try:
+            for frame in self.channel.receive():
+                for answer in analysis.decode_answers(frame.body):
+                    self._analysis.receive(answer)
+        except (EOFError, m.ProtocolError):
+            self.channel.close()
+            self.channel = None
+            self._analysis.died()
+
+    def ring(self) -> None:
+        pass

@@ -1,0 +1,189 @@
+"""The pool of this process: which members it has, and the one door to the engine.
+
+Every method is called with the driver's lock held.
+"""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+from importlib.machinery import PathFinder
+from typing import NamedTuple
+
+from outboard.cl import constants as cl
+from outboard.cl.errors import CLError
+from outboard.config import pairings, settings
+from outboard.config.say import UserError, say
+from outboard.driver.builds import StoredBuilds
+from outboard.driver.peers import AnalystPeer, MemberPeer
+from outboard.driver.pump import Pump
+from outboard.engine.engine import Engine
+from outboard.engine.journal import Journal
+from outboard.engine.member import Member
+from outboard.protocol.arena import Arena
+from outboard.protocol.messages import Description, encode
+from outboard.transport import descriptions, spawn
+from outboard.worker import presence
+
+_SILENCE_SECONDS = 4.0
+"""How long a silent server is borne where another member could take over. Radios stall for 3 s."""
+
+_SHARED_LIMITS = ("MAX_WORK_GROUP_SIZE", "LOCAL_MEM_SIZE")
+
+
+class _Seat(NamedTuple):
+    """A member that the settings call for."""
+
+    name: str
+    key: str
+    """What its description is remembered under."""
+    remote: bool
+
+
+class Pool:
+    engine: Engine
+    descriptions: list[Description]
+    """Frozen at the start: those that the pooled device is described from, the local one first."""
+
+    def __init__(self) -> None:
+        self._pump: Pump | None = None
+        self._peers: list[MemberPeer | AnalystPeer] = []
+        self.descriptions = []
+
+    @cached_property
+    def _settings(self) -> settings.Settings:
+        return settings.load()
+
+    @cached_property
+    def _seats(self) -> list[_Seat]:
+        try:
+            chosen = self._settings
+            servers = () if chosen.policy == "local" else chosen.servers or pairings.paired()
+        except UserError as error:
+            say(str(error))
+            return []
+        seats = [_Seat(str(address), str(address), True) for address in servers]
+        if not seats and chosen.policy.startswith(("remote", "split")):
+            say(f"policy {chosen.policy} needs a server. Run `outboard pair HOST`.")
+            return []
+        if chosen.policy != "remote" and (drivers := presence.fingerprint(chosen.device)):
+            seats.insert(0, _Seat("the local device", drivers, False))
+        if not seats:
+            server = "" if chosen.policy == "local" else " and no server is paired"
+            say(f"this machine has no OpenCL driver{server}. Run `outboard doctor`.")
+        return seats
+
+    def exists(self) -> bool:
+        return bool(self._seats)
+
+    @property
+    def sole_server(self) -> bool:
+        return len(self._seats) == 1 and self._seats[0].remote
+
+    def start(self) -> None:
+        if self.descriptions:
+            return
+        if not self._seats:
+            raise CLError(cl.DEVICE_NOT_AVAILABLE)
+        pump = self._pump or self._open()
+        members = self.engine.members
+        pump.wait(lambda: all(member.description for member in self.engine.placement.expected))
+        present = [member for member in members if member.state != "gone"]
+        self.descriptions = [member.description for member in present if member.description]
+        if not self.descriptions:
+            raise CLError(cl.DEVICE_NOT_AVAILABLE)
+
+    def _open(self) -> Pump:
+        chosen, seats = self._settings, self._seats
+        self._memory, mapping = spawn.shared_memory()
+        arena = Arena(mapping)
+        members = [Member(index, seat.name, seat.remote, arena) for index, seat in enumerate(seats)]
+        for member, seat in zip(members, seats, strict=True):
+            member.description = descriptions.remembered(seat.key)
+        self.engine = engine = Engine(
+            members,
+            arena,
+            chosen.policy,
+            time.monotonic,
+            lineage_bytes=chosen.memory * 3 // 4,
+            analyst=all(PathFinder.find_spec(name) for name in ("clang", "islpy")),
+            builds=StoredBuilds(),
+        )
+        if os.environ.get("OUTBOARD_JOURNAL"):
+            engine.journal = []
+        optional = chosen.policy in ("auto", "energy") and not seats[0].remote
+        for member in members:
+            patience = 0 if optional and len(members) > 1 else chosen.patience
+            peer = MemberPeer(engine, member, self._starter(member), self._admit, patience)
+            self._peers.append(peer)
+        self._peers.append(AnalystPeer(engine))
+        self._pump = pump = Pump(engine, self._peers)
+        # The calls that every command makes go straight to the pump.
+        self.submitted = pump.submitted  # type: ignore[method-assign]
+        return pump
+
+    def _starter(self, member: Member) -> Callable[[], spawn.Channel]:
+        chosen = self._settings
+        if member.remote:
+            silence = chosen.patience if self.sole_server else _SILENCE_SECONDS
+            command = ["outboard.transport.courier", member.name, str(silence)]
+        else:
+            command = ["outboard.worker.main", *(["--device", chosen.device] * bool(chosen.device))]
+        return partial(spawn.start, *command, memory=self._memory)
+
+    def _admit(self, member: Member, description: Description) -> str:
+        """Remember a device. If it falls short of what the program was told, say how."""
+        if description != member.description:
+            with contextlib.suppress(OSError):
+                descriptions.remember(self._seats[member.index].key, description)
+        if self.descriptions and description not in self.descriptions:
+            for name in _SHARED_LIMITS:
+                if description.info[name] < min(each.info[name] for each in self.descriptions):  # type: ignore[operator]
+                    return (
+                        f"{member.name} has a smaller CL_DEVICE_{name} than this program was told "
+                        "of, so it will join from the next run on."
+                    )
+        return ""
+
+    def submitted(self) -> None:
+        """Call after giving the engine a command."""
+
+    def flush(self) -> None:
+        if self._pump:
+            self._pump.flush()
+
+    def wait(self, done: Callable[[], bool]) -> None:
+        """Block until `done()`, with the lock released meanwhile."""
+        assert self._pump is not None
+        self._pump.wait(done)
+
+    def wake(self) -> None:
+        """Have waiting threads look again at what they wait for."""
+        if self._pump:
+            self._pump.wake()
+
+    @property
+    def crowded(self) -> bool:
+        return self.engine.crowded
+
+    def close(self) -> None:
+        """The program is exiting. Members end when its sockets close."""
+        if self._pump and self.engine.journal is not None:
+            journal = Journal([member.name for member in self.engine.members], self.engine.journal)
+            path = os.path.join(os.environ["OUTBOARD_JOURNAL"], f"{os.getpid()}.journal")
+            with contextlib.suppress(OSError), open(path, "wb") as file:
+                file.write(encode(journal))
+
+    def forget(self) -> None:
+        """In a forked child: let go of the parent's members, without touching what they share."""
+        for peer in self._peers:
+            if peer.channel:
+                peer.channel.close()
+        if self._pump:
+            os.close(self._memory)
+        self.__dict__.clear()
+        Pool.__init__(self)
+
+
+pool = Pool()

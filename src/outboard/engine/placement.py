@@ -1,0 +1,193 @@
+"""Choosing where each launch and copy runs."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import count
+from math import prod
+from typing import TYPE_CHECKING
+
+from outboard.cl import constants as cl
+from outboard.engine.journal import Decision
+from outboard.protocol.analysis import Proof
+from outboard.protocol.messages import Range
+
+if TYPE_CHECKING:
+    from outboard.engine.engine import Engine
+    from outboard.engine.launch import Launching
+    from outboard.engine.member import Member
+    from outboard.engine.task import Run, Task
+
+_WORTH_A_PROOF = 65536
+"""A whole launch is proven, to trim its transfers, only if its buffers are this large."""
+
+_GROUP_ITEMS = 256
+
+
+class Placement:
+    def __init__(self, engine: Engine, policy: str) -> None:
+        self._engine = engine
+        self._numbers = count()
+        self.policy, _, share = policy.partition("=")
+        self._share = float(share or 1)
+        self.distant = any(member.remote for member in engine.members)
+        """Whether the pool has a server, and so whether transfers are worth thinking about."""
+        self.review()
+
+    def review(self) -> None:
+        """Take note of the members' states."""
+        members = self._engine.members
+        self.usable = [member for member in members if member.state == "ready"]
+        self.expected = [member for member in members if member.state != "gone"]
+        """The members that are worth waiting for."""
+        first = members[0]
+        if first.state == "joining" and first.sessions == 1 and first.description:
+            # With no other to choose from, commands may as well follow the hello at once.
+            self.usable += [first] if len(members) == 1 else []
+        if self.policy in ("auto", "energy") and not first.remote and first.state != "gone":
+            self.expected = [
+                each for each in self.expected if each.state == "ready" or each is first
+            ]
+
+    def nearest(self, task: Task) -> Member | None:
+        """The member that lacks least of what a copy needs. None if it must wait, or has failed."""
+        members = [member for member in self.usable if _has_room(member, task)]
+        if len(members) == 1:
+            return members[0]
+        if not members:
+            self._wait_or_fail(task, self.expected != self.usable, "a copy")
+            return None
+        source, needs, _, _ = task.effects[0]
+        return min(members, key=lambda member: source.lacking(needs, member.bit))
+
+    def place(self, launch: Launching) -> bool:
+        """Issue a launch under the policy. False if it has to wait."""
+        program = launch.kernel.program
+        pooled = len(self._engine.members) > 1
+        if pooled and launch.group is None:
+            launch.group = self._group(launch)
+        members = [member for member in self.usable if _fits(member, launch)]
+        unsettled = len(members) < len(self.expected) and (
+            self.expected != self.usable or self._engine.programs.awaited(program)
+        )
+        if self.policy == "split" and (unsettled or not self._engine.analysis.summarise(program)):
+            return False
+        if not members or (self.policy == "split" and not any(each.remote for each in self.usable)):
+            return self._wait_or_fail(launch, unsettled, f"kernel {launch.kernel.name}")
+        if self.policy == "split" and len(members) > 1 and 0 < self._share < 1:
+            return self._split(launch, members)
+        member = members[-1] if self._share >= 0.5 else members[0]
+        return self._whole(launch, member, "the policy")
+
+    def _wait_or_fail(self, task: Task, wait: bool, what: str) -> bool:
+        if wait:
+            return False
+        if self.usable and not (self.policy == "split" and len(self.usable) == 1):
+            self._engine.say(
+                f"no device can run {what}: none has built it, allows its work-group size and has "
+                "room for its buffers."
+            )
+        return task.fail(cl.OUT_OF_RESOURCES)
+
+    def _whole(self, launch: Launching, member: Member, reason: str) -> bool:
+        engine, program = self._engine, launch.kernel.program
+        if program.home is None and program.pinned:
+            program.home = member
+        if program.built.stateful:
+            engine.recovery.abandon("a program has program-scope variables")
+        if (
+            engine.analysis.enabled
+            and sum([use[3] - use[2] for use in launch.uses]) >= _WORTH_A_PROOF
+        ):
+            proof = engine.analysis.proof(launch, (), wait=False)
+            if proof and proof.whole is not None:
+                launch.effects = launch.effects_of(proof.whole)
+        self._decide(launch, reason)
+        return launch.run_whole(member)
+
+    def _split(self, launch: Launching, members: list[Member]) -> bool:
+        servers = [member for member in members if member.remote]
+        on_servers = self._share if len(servers) < len(members) else 1
+        shares = tuple(on_servers / len(servers) if m.remote else 1 - on_servers for m in members)
+        proof = self._engine.analysis.proof(launch, shares, wait=True)
+        if proof is None:
+            return False
+        if proof.whole is not None:
+            launch.effects = launch.effects_of(proof.whole)
+        runnable = self.can_run_parts(launch, proof, members)
+        if runnable is None:
+            return False
+        if not runnable:
+            self._decide(launch, proof.obstacle or "it cannot be split")
+            return launch.run_whole(servers[0] if on_servers >= 0.5 else members[0])
+        self._decide(launch, "the policy")
+        parts = [(member, [part]) for member, part in zip(members, proof.parts, strict=False)]
+        return launch.run_split(proof, parts)
+
+    def can_run_parts(self, launch: Launching, proof: Proof, members: list[Member]) -> bool | None:
+        """Whether these members can run a proof's parts; None while they build for that."""
+        program = launch.kernel.program
+        if len(proof.parts) < 2 or program.pinned:
+            return False
+        if not proof.extra:
+            return True
+        if program.parts is None:
+            return False
+        self._engine.programs.build(program.parts)
+        if any(member not in program.parts.answers for member in members):
+            return None
+        kernel = program.parts.kernels.get(launch.kernel.name)
+        items = prod(launch.group or ())
+        return kernel is not None and all(
+            member in kernel.signatures and items <= kernel.signatures[member].group_limit
+            for member in members
+        )
+
+    def _decide(self, launch: Launching, reason: str) -> None:
+        if self._engine.journal is not None:
+            launch.decision = Decision(next(self._numbers), reason)
+
+    def ran(self, launch: Launching, run: Run, nanoseconds: int) -> None:
+        if launch.dealer:
+            launch.dealer.ran(run)
+
+    def _group(self, launch: Launching) -> Range:
+        """A work-group size that all members take, since each driver would choose its own."""
+        signatures = launch.kernel.signatures.values()
+        for signature in signatures:
+            if any(signature.required_group):
+                return signature.required_group[: len(launch.size)]
+        return _dividing(launch.size, min([_GROUP_ITEMS, *[s.group_limit for s in signatures]]))
+
+
+@lru_cache(256)
+def _dividing(size: Range, items: int) -> Range:
+    group = []
+    for dimension, length in enumerate(size):
+        # Devices that take 256 items in a group take only 64 along the third dimension.
+        most = min(items, length, 64 if dimension == 2 else items)
+        divisors = [n for n in range(1, most + 1) if length % n == 0]
+        group.append(max([n for n in divisors if n % 16 == 0] or divisors))
+        items //= group[-1]
+    return tuple(group)
+
+
+def _fits(member: Member, launch: Launching) -> bool:
+    kernel = launch.kernel
+    signature = kernel.signatures.get(member)
+    return (
+        signature is not None
+        and (launch.group is None or prod(launch.group) <= signature.group_limit)
+        and (kernel.program.home is None or kernel.program.home is member)
+        and _has_room(member, launch)
+    )
+
+
+def _has_room(member: Member, task: Task) -> bool:
+    new = {effect[0] for effect in task.effects if not effect[0].homes & member.bit}
+    if not new:
+        return True
+    sizes = [buffer.size for buffer in new]
+    return max(sizes) <= member.limit("MAX_MEM_ALLOC_SIZE") and member.allocated + sum(
+        sizes
+    ) <= member.limit("GLOBAL_MEM_SIZE")
