@@ -33,3 +33,41 @@ ANALYSIS_SECONDS = 10.0
 
 SETTINGS_BYTES = MIB
 """The settings file."""
+
+HELLO_BYTES = KIB
+"""All that a server reads from a client that has not yet shown a token."""
+
+STRANGERS = 128
+"""Connections that have not yet shown a token. One more evicts the oldest."""
+
+STRANGER_SECONDS = 10.0
+"""How long a connection may take to show a token."""
+
+LENT_BYTES = 4 * WINDOW_BYTES
+LENT_FRAMES = 4 * WINDOW_MESSAGES
+"""A client that has this much outstanding has ignored its window, and loses its session."""
+
+BACKLOG_BYTES = 2 * WINDOW_BYTES
+"""What either end of a pipe holds for a reader that lags, before it stops reading too."""
+
+TOKEN_SESSIONS = 64
+"""Sessions at one time, for each token."""
+
+TOKEN_MEMORY_SHARE = 0.75
+"""The share of a server's memory that one token's workers may hold together."""
+
+KERNEL_SECONDS = 600.0
+"""How long a server's worker may spend on one command."""
+
+ORPHAN_SECONDS = 120.0
+"""How long a server keeps a session whose client is silent."""
+
+SPARE_WORKERS = 4
+"""Tokens that have a warm worker waiting: the ones most recently used."""
+
+CONTENT_BYTES = 2 * GIB
+CONTENT_ENTRIES = 16384
+"""A server's content cache, for each token. One session may fill half of it."""
+
+COPIES_BYTES = 128 * MIB
+"""The most that a session keeps of earlier payloads to compare with, for each direction."""

@@ -8,6 +8,7 @@ from outboard.config.say import UserError
 FINGERPRINT_BYTES = 32
 SECRET_BYTES = 16
 _PREFIX = "ob1"
+_LENGTH = len(_PREFIX) + (FINGERPRINT_BYTES + SECRET_BYTES + 2) * 8 // 5
 
 
 class Token:
@@ -24,7 +25,7 @@ class Token:
 
 def parse(text: str) -> Token:
     """Read a token, however a terminal, a chat or a mail has wrapped or quoted it."""
-    letters = "".join(filter(str.isalnum, text)).lower()
+    letters = _letters(text)
     advice = "Copy the whole line that `outboard token` prints on the server."
     if not letters.startswith(_PREFIX):
         raise UserError(f"that is not a token: tokens begin with {_PREFIX}. {advice}")
@@ -36,6 +37,16 @@ def parse(text: str) -> Token:
     if len(content) != FINGERPRINT_BYTES + SECRET_BYTES or check != _check(content):
         raise UserError(f"the token is cut short or mistyped. {advice}")
     return Token(content[:FINGERPRINT_BYTES], content[FINGERPRINT_BYTES:])
+
+
+def unfinished(text: str) -> bool:
+    """Whether this is only the beginning of a token."""
+    letters = _letters(text)
+    return letters.startswith(_PREFIX) and len(letters) < _LENGTH
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).lower()
 
 
 def _check(content: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""Choosing the filter for a payload."""

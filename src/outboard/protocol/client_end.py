@@ -1,0 +1,153 @@
+"""The courier's end of a pipe. The driver owns the shared memory, and lends payloads and rooms."""
+
+from collections import OrderedDict, deque
+
+from outboard.config.limits import COPIES_BYTES, MIB
+from outboard.protocol import greeting
+from outboard.protocol.arena import Arena
+from outboard.protocol.coding import Index
+from outboard.protocol.end import Clock, End, raw
+from outboard.protocol.frames import Frame
+from outboard.protocol.messages import Link, ProtocolError
+from outboard.protocol.records import (
+    ANSWERS,
+    Carry,
+    Farewell,
+    Hello,
+    Miss,
+    Payload,
+    Refusal,
+    Resend,
+    Welcome,
+)
+
+BUSY_HEARTBEAT = 0.25
+IDLE_HEARTBEAT = 5.0
+
+
+class Refused(Exception):
+    def __init__(self, refusal: Refusal) -> None:
+        self.cause = refusal.cause
+
+
+class ClientEnd(End):
+    """Begin each connection by writing `hello`. `received` raises Refused if the server does."""
+
+    def __init__(self, arena: Arena, clock: Clock, session: bytes, copies: int, index: Index):
+        self._copies = min(copies, COPIES_BYTES)
+        super().__init__(arena, clock, self._copies, index)
+        self.known = False
+        """Whether a server has ever welcomed this session."""
+        self._session = session
+        self._attempts = 0
+        self._answer: greeting.Reader[Welcome | Refusal] | None = None
+        self._greeted = self._asked = self.heard
+        self._rooms: deque[Frame] = deque()
+        self._guesses: OrderedDict[bytes, Frame] = OrderedDict()
+        self._resends_allowed = 0
+
+    @property
+    def silence(self) -> float:
+        """How long the server has owed a sign of life."""
+        return self._clock() - self._asked if self._asked > self.heard else 0.0
+
+    def hello(self, secret: bytes, round_trip: float) -> bytes:
+        self._attempts += 1
+        self._answer = greeting.Reader(ANSWERS, MIB)
+        self._greeted, self._greeting_trip = self._clock(), round_trip
+        self.expect()
+        received, attempt = self.inbox.total, self._attempts
+        return greeting.pack(
+            Hello(secret, self._session, attempt, self.known, received, self._copies, round_trip)
+        )
+
+    def expect(self) -> None:
+        """Count silence from now, unless it is already being counted."""
+        if self._asked <= self.heard:
+            self._asked = max(self._clock(), self.heard + 1e-6)
+
+    def link(self) -> Link:
+        totals = self.outbox.written, self.inbox.total, self.plain_sent, self.plain_received
+        return Link(self.rate, self.meter.rate, self.round_trip, *totals)
+
+    def send(self, frame: Frame) -> None:
+        self.issued = frame.count
+        if frame.room:
+            self._rooms.append(frame)
+        super().send(frame)
+
+    def close(self, farewell: Farewell) -> None:
+        self._waiting.clear()  # Nobody is left to want their results.
+        super().close(farewell)
+
+    def output(self) -> bytes | memoryview | None:
+        # Only on the first connection is it certain where the stream begins.
+        return None if self._answer and self._attempts > 1 else super().output()
+
+    def space(self) -> memoryview:
+        return self._answer.space() if self._answer else self.inbox.space
+
+    def received(self, count: int) -> list[Frame]:
+        if not self._answer:
+            return super().received(count)
+        answer = self._answer.received(count)
+        if isinstance(answer, Refusal):
+            raise Refused(answer)
+        if answer:
+            self._answer, self.known, self.heard = None, True, self._clock()
+            self._asked = self.heard
+            self._greeting_trip = min(self._greeting_trip, self.heard - self._greeted)
+            if self._attempts > 1:
+                self._resume(answer.received)
+        return []
+
+    def tick(self) -> None:
+        super().tick()
+        heartbeat = BUSY_HEARTBEAT if self.issued > self.done else IDLE_HEARTBEAT
+        now = self._clock()
+        if now - self.heard > heartbeat and self._asked <= self.heard:
+            self._report_due = True
+            self.expect()
+        # A long download must not look like a client that has gone.
+        self._report_due |= now - self._spoke > IDLE_HEARTBEAT
+
+    def _place_for(self, record: Carry | Resend, payload: Payload) -> int:
+        asked = isinstance(record, Carry) and self._rooms and not payload.digest
+        if not asked or self._rooms[0].room != payload.size:
+            raise ProtocolError("it sent bytes that were not asked for")
+        return self._rooms[0].at
+
+    def _deliver(self, carry: Carry) -> None:
+        if payload := carry.payload:
+            self._unpack(payload)
+            frame = Frame(carry.body, self._rooms.popleft().at, payload.size, 0, carry.count)
+        else:
+            frame = Frame(carry.body, 0, 0, 0, carry.count)
+        if carry.count > self.done:
+            self.done = carry.count
+            # The driver is about to reuse these places.
+            if self._rooms and self._rooms[0].count <= self.done:
+                raise ProtocolError("it finished a read without answering it")
+            guesses = self._guesses
+            while guesses and next(iter(guesses.values())).count <= self.done:
+                guesses.popitem(last=False)
+        self._arrived.append(frame)
+
+    def _carried(self, frame: Frame, payload: Payload) -> None:
+        if payload.digest:
+            self._guesses[payload.digest] = frame
+            self._guesses.move_to_end(payload.digest)
+            self._resends_allowed += 1
+
+    def _mend(self, record: Miss | Resend) -> None:
+        if (
+            not isinstance(record, Miss)
+            or record.digest not in self._guesses
+            or not self._resends_allowed
+        ):
+            raise ProtocolError("it asked for content that was not offered")
+        self._resends_allowed -= 1
+        frame = self._guesses[record.digest]
+        data = self.arena.slice(frame.at, frame.payload)
+        payload = self.encoder.standalone(data, frame.element, self.assumed_rate, cache=True)
+        self._put(Resend(0, 0.0, payload), data if raw(payload) else None)

@@ -1,0 +1,214 @@
+"""One end of a pipe, with no I/O: frames in and bytes out, bytes in and frames out.
+
+`ClientEnd` and `ServerEnd` add what differs: who owns the shared memory, and who greets.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+
+from outboard.config.limits import KIB, MESSAGE_BYTES, MIB
+from outboard.protocol.arena import Arena
+from outboard.protocol.coding import Decoder, Encoder, Index
+from outboard.protocol.frames import Frame
+from outboard.protocol.messages import ProtocolError
+from outboard.protocol.meter import Meter
+from outboard.protocol.records import AnyRecord, Carry, Farewell, Miss, Payload, Report, Resend
+from outboard.protocol.stream import Inbox, Outbox
+
+Clock = Callable[[], float]
+
+_GUESS_BYTES = 64 * KIB  # Until there is evidence, a link is taken to move this in a round trip.
+_ACKNOWLEDGE_BYTES = 8 * MIB
+_PROBE_SECONDS = (2.0, 60.0)
+
+
+class End(ABC):
+    """Call `send` with each frame, and write what `output` gives, reporting it to `wrote`.
+
+    Put arriving bytes into `space`, report them to `received`, and pass on what that returns.
+    Call `tick` a few times a second. Any of these raises ProtocolError if the peer misbehaves.
+    """
+
+    def __init__(self, arena: Arena, clock: Clock, copies: int, index: Index | None) -> None:
+        self.arena = arena
+        self.outbox = Outbox()
+        self.inbox = Inbox(self._begin, self._finish)
+        self.encoder = Encoder(copies, index)
+        self.meter = Meter()
+        self.rate = 0.0
+        """How fast the peer says this end's bytes arrive, or 0."""
+        self.farewell: Farewell | None = None
+        """Set when the peer has ended the session."""
+        self.heard = self._spoke = clock()
+        self.issued = self.done = 0
+        """Commands that have entered the pipe, and that the worker has finished."""
+        self.plain_sent = self.plain_received = 0
+        self._clock = clock
+        self._decoder = Decoder(copies)
+        self._waiting: deque[Frame | Farewell] = deque()
+        self._waiting_bytes = 0
+        self._arrived: list[Frame] = []
+        self._place = 0
+        self._told = 0
+        self._told_rate = 0.0
+        self._peer_lag = math.inf
+        self._greeting_trip = math.inf
+        self._best_rate = 0.0
+        self._probe_at = self._probe_pause = _PROBE_SECONDS[0]
+        self._report_due = True  # A small first record gives the peer its lag.
+
+    @property
+    def round_trip(self) -> float:
+        measured = self.meter.lag + self._peer_lag
+        return max(1e-6, measured if measured < math.inf else self._greeting_trip)
+
+    @property
+    def assumed_rate(self) -> float:
+        return self.rate or max(KIB, _GUESS_BYTES / min(self.round_trip, self._greeting_trip))
+
+    @property
+    def backlog(self) -> int:
+        return self._waiting_bytes + self.outbox.total - self.outbox.acknowledged
+
+    def send(self, frame: Frame) -> None:
+        self._waiting.append(frame)
+        self._waiting_bytes += len(frame.body) + 256
+
+    def close(self, farewell: Farewell) -> None:
+        """End the session, after the frames already sent."""
+        self._waiting.append(farewell)
+
+    def output(self) -> bytes | memoryview | None:
+        """The next bytes to write. A frame is coded only now, for the link as it now is."""
+        outbox = self.outbox
+        if not outbox.unwritten:
+            if self._report_due:
+                self._report()
+            elif not self._waiting:
+                return None
+            elif isinstance(item := self._waiting.popleft(), Farewell):
+                self._put(item)
+            else:
+                self._carry(item)
+        return outbox.unwritten[0]
+
+    def wrote(self, count: int) -> None:
+        self.outbox.wrote(count)
+
+    def space(self) -> memoryview:
+        return self.inbox.space
+
+    def received(self, count: int) -> list[Frame]:
+        self.heard = self._clock()
+        self.inbox.received(count)
+        if self.inbox.total - self._told > _ACKNOWLEDGE_BYTES:
+            self._report_due = True
+        arrived, self._arrived = self._arrived, []
+        return arrived
+
+    def tick(self) -> None:
+        """After a bad spell nothing may be sent, so a little padding finds out when it is over."""
+        now = self._clock()
+        if now > self._probe_at and 3 * self.rate < self._best_rate and not self.outbox.unwritten:
+            self._probe_pause = min(2 * self._probe_pause, _PROBE_SECONDS[1])
+            self._probe_at = now + self._probe_pause
+            self._report(int(min(max(self.rate * 0.05, 8 * KIB), 64 * KIB)))
+
+    def _resume(self, position: int) -> None:
+        if self.inbox.total:
+            self.meter.resumed(self._clock())
+        self.outbox.rewind(position)
+        self.heard = self._clock()
+
+    def _put(self, record: AnyRecord, bulk: memoryview | None = None) -> None:
+        record.acknowledged = self._told = self.inbox.total
+        record.stamp = self._spoke = self._clock()
+        self.outbox.put(record, bulk)
+
+    def _report(self, padding: int = 0) -> None:
+        self._report_due, self._told_rate = False, self.meter.rate
+        lag = self.meter.lag if self.meter.lag < math.inf else None
+        self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding)))
+
+    def _carry(self, frame: Frame) -> None:
+        body, at, size, room, count, key, element = frame
+        self._waiting_bytes -= len(body) + 256
+        self.plain_sent += len(body) + size
+        rate = self.assumed_rate
+        body, deflated = self.encoder.body(body, rate)
+        if size:
+            if size > MESSAGE_BYTES:
+                raise ProtocolError("a payload is past the limit on message size")
+            data = self.arena.slice(at, size)
+            payload = self.encoder.payload(data, key, element, rate)
+            self._put(Carry(0, 0.0, body, count, deflated, payload), data if raw(payload) else None)
+            self._carried(frame, payload)
+        elif room:
+            self._put(Carry(0, 0.0, body, count, deflated, None, room, key, element))
+        else:
+            self._put(Carry(0, 0.0, body, count, deflated))
+
+    def _begin(self, record: AnyRecord) -> memoryview | None:
+        if isinstance(record, Carry | Resend) and (payload := record.payload):
+            self._place = self._place_for(record, payload)
+            if raw(payload):
+                return self.arena.slice(self._place, payload.size)
+        return None
+
+    def _finish(self, record: AnyRecord, size: int) -> None:
+        now = self.heard
+        self.outbox.acknowledge(record.acknowledged)
+        if self.meter.arrived(record.stamp, size, now):
+            self._report_due |= not 0.8 < self._told_rate / self.meter.rate < 1.25
+        if isinstance(record, Carry):
+            if record.deflated:
+                record.body = self._decoder.body(record.body)
+            elif len(record.body) > MESSAGE_BYTES:
+                raise ProtocolError("a frame is past the limit on message size")
+            self.plain_received += len(record.body)
+            self._deliver(record)
+        elif isinstance(record, Report):
+            self._take_report(record, now)
+        elif isinstance(record, Farewell):
+            self.farewell = record
+        else:
+            self._mend(record)
+
+    def _unpack(self, payload: Payload) -> bytes | None:
+        copy = self._decoder.payload(payload, self.arena.slice(self._place, payload.size))
+        self.plain_received += payload.size
+        self.meter.decoded(self._clock() - self.heard)
+        return copy
+
+    def _take_report(self, report: Report, now: float) -> None:
+        if report.lag is not None:
+            self._peer_lag = report.lag
+        if not report.rate:
+            return
+        if not 0.5 < self.rate / report.rate < 2:
+            self._probe_pause = _PROBE_SECONDS[0]
+            self._probe_at = now + self._probe_pause
+        self.rate = report.rate
+        self._best_rate = max(self._best_rate, report.rate)
+
+    @abstractmethod
+    def _place_for(self, record: Carry | Resend, payload: Payload) -> int:
+        """Where in shared memory an arriving payload belongs."""
+
+    @abstractmethod
+    def _deliver(self, carry: Carry) -> None:
+        """Turn a whole record into a frame in `_arrived`."""
+
+    @abstractmethod
+    def _carried(self, frame: Frame, payload: Payload) -> None:
+        """A frame's payload has entered the outbox."""
+
+    @abstractmethod
+    def _mend(self, record: Miss | Resend) -> None:
+        """Deal with a wrong guess about the content cache."""
+
+
+def raw(payload: Payload) -> bool:
+    return payload.planes is None and payload.digest is None

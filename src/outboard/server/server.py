@@ -1,0 +1,150 @@
+"""The server: it lets clients in, and keeps its tenants in step with the tokens on disk."""
+
+import contextlib
+import ipaddress
+import os
+import resource
+import select
+import ssl
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from outboard.config import limits, paths
+from outboard.config.address import Address
+from outboard.config.say import UserError, say
+from outboard.protocol.messages import Description
+from outboard.protocol.records import Hello, Refusal, Welcome
+from outboard.server import tokens
+from outboard.server.door import Door
+from outboard.server.status import Noticeboard, ServerStatus
+from outboard.server.tenant import Tenant
+from outboard.server.workers import Workers
+from outboard.worker import confine
+
+_PATROL_SECONDS = 0.25
+
+
+class Server:
+    """Once made it is listening and its device works. `run` serves until `stop`."""
+
+    def __init__(self, listen: Address, device: str = "", *, unconfined: bool = False) -> None:
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # A session takes four files.
+        self._lock = threading.Lock()
+        self._tenants: dict[tokens.Grant, Tenant] = {}
+        self._stopping = False
+        self._complaint = ""
+        self._started = time.time()
+        with contextlib.ExitStack() as undo:
+            self._door = Door(listen)
+            undo.callback(self._door.socket.close)
+            self.address = self._door.address
+            self._confined = _check_confinement(self.address, unconfined)
+            self._workers = Workers(device)
+            undo.callback(self._workers.close)
+            self.description = self._start_workers()
+            self.device = str(self.description.info["NAME"])
+            self._noticeboard = Noticeboard()
+            undo.callback(self._noticeboard.close)
+            self._undo = undo.pop_all()
+        self._patrol()
+
+    def run(self) -> None:
+        poll = select.poll()
+        poll.register(self._door.socket, select.POLLIN)
+        patrol_at = 0.0
+        with self._undo:
+            try:
+                while not self._stopping:
+                    if poll.poll(_PATROL_SECONDS * 1000):
+                        self._door.accept(self._admit)
+                    if time.monotonic() > patrol_at:
+                        self._patrol()
+                        patrol_at = time.monotonic() + _PATROL_SECONDS / 2
+            finally:
+                self._stopping = True
+                self._door.socket.close()
+                with self._lock:
+                    for tenant in self._tenants.values():
+                        tenant.close(revoked=False)
+                    for tenant in self._tenants.values():
+                        tenant.wait(revoked=False)
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._stopping = True
+
+    def _start_workers(self) -> Description:
+        grants = sorted(tokens.listed(), key=_last_used)[-limits.SPARE_WORKERS :]
+        for grant in grants:
+            self._workers.warm(grant.folder)
+        import outboard.protocol.choosing  # noqa: F401  (No session should wait for numpy.)
+
+        self._tenants = {grant: Tenant(grant, self._workers) for grant in tokens.listed()}
+        if grants:
+            return self._workers.describe(grants[-1].folder)
+        with tempfile.TemporaryDirectory(dir=paths.make_private(paths.cache())) as folder:
+            try:
+                return self._workers.describe(Path(folder))
+            finally:
+                self._workers.dismiss(Path(folder))
+
+    def _admit(
+        self, connection: ssl.SSLSocket, hello: Hello, client: str
+    ) -> Welcome | Refusal | None:
+        with self._lock:
+            if self._stopping:
+                raise ConnectionAbortedError
+            self._follow_tokens()
+            grant = tokens.holder(hello.secret, self._tenants)
+            if grant is None:
+                return Refusal("token")
+            tenant = self._tenants[grant]
+        if not hello.session:
+            return Welcome(0, self.description)
+        return tenant.admit(connection, hello, client)
+
+    def _patrol(self) -> None:
+        self._door.evict()
+        with self._lock:
+            self._follow_tokens()
+            tenants = list(self._tenants.values())
+        sessions = [status for tenant in tenants for status in tenant.patrol()]
+        cache = {tenant.grant.name: tenant.content.held for tenant in tenants}
+        identity = os.getpid(), str(self.address), [self.device], self._confined, self._started
+        self._noticeboard.post(ServerStatus(*identity, sessions, cache))
+
+    def _follow_tokens(self) -> None:
+        try:
+            grants = set(tokens.listed())
+        except UserError as error:
+            if str(error) != self._complaint:
+                say(f"{error} Until then, the tokens stay as they were.")
+            self._complaint = str(error)
+            return
+        for grant in self._tenants.keys() - grants:
+            tenant = self._tenants.pop(grant)
+            tenant.close(revoked=True)
+            threading.Thread(target=tenant.wait, kwargs={"revoked": True}).start()
+        for grant in grants - self._tenants.keys():
+            self._tenants[grant] = Tenant(grant, self._workers)
+            self._tenants[grant].warm()
+
+
+def _last_used(grant: tokens.Grant) -> float:
+    try:
+        return grant.folder.stat().st_mtime
+    except OSError:
+        return grant.created
+
+
+def _check_confinement(address: Address, allowed: bool) -> bool:
+    if confine.available():
+        return True
+    risk = "this kernel has no Landlock, so a client's kernels can read and write this user's files"
+    if not allowed and not ipaddress.ip_address(address.host).is_loopback:
+        raise UserError(f"{risk}. Enable Landlock, or pass --unconfined if you trust each client.")
+    say(f"{risk}.")
+    return False

@@ -1,0 +1,19 @@
+"""The process that carries one session between a driver and a server: `ADDRESS PATIENCE`."""
+
+import os
+import sys
+
+from outboard.config.address import Address
+from outboard.transport.dialler import Dialler
+
+
+def main(arguments: list[str]) -> None:
+    # Threads that dial or import in the background must not hold up a frame.
+    sys.setswitchinterval(1e-4)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    dialler = Dialler(Address.parse(arguments[0]))
+    dialler.dial()
+    from outboard.transport.errand import carry  # Imported while the handshake is under way.
+
+    carry(dialler, float(arguments[1]))
+    os._exit(0)  # A background import need not finish.

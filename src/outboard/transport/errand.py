@@ -1,0 +1,202 @@
+"""A courier's session from first hello to farewell: when to dial, and what to tell the driver."""
+
+import contextlib
+import importlib
+import os
+import select
+import threading
+import time
+from typing import Literal, NoReturn
+
+from outboard.config import pairings, paths, settings, store
+from outboard.config.say import UserError, printable
+from outboard.protocol.arena import Arena
+from outboard.protocol.client_end import ClientEnd, Refused
+from outboard.protocol.coding import Index
+from outboard.protocol.frames import Frame
+from outboard.protocol.messages import Absent, Link, Lost, ProtocolError, encode
+from outboard.protocol.records import Farewell
+from outboard.transport import reasons, spawn, tls
+from outboard.transport.channel import Channel
+from outboard.transport.dialler import Dialler
+from outboard.transport.pipe import Pipe
+
+_TICK = 0.1
+_SUSPICIOUS_SILENCE = 1.0
+_FAREWELL_SECONDS = 3.0
+_NOTICE_SECONDS = 0.1
+_SLOW_ROUND_TRIP = 0.003
+_INDEX_VERSION = 1
+
+
+class _Over(Exception):
+    def __init__(self, lost: Lost) -> None:
+        self.lost = lost
+
+
+def carry(dialler: Dialler, patience: float) -> None:
+    channel = spawn.inherited_channel()
+    try:
+        lost = _Errand(channel, dialler, patience).run()
+    except UserError as error:
+        lost = Lost(str(error), "refused")
+    if lost:
+        channel.send(Frame(encode([lost])))
+        while channel.unsent:
+            select.select([], [channel], [])
+            channel.flush()
+
+
+class _Errand:
+    def __init__(self, channel: Channel, dialler: Dialler, patience: float) -> None:
+        self._channel = channel
+        self._dialler = dialler
+        self._address = dialler.address
+        self._patience = patience
+        self._token = pairings.token_for(self._address)
+        owner = tls.fingerprint(self._token.fingerprint + self._token.secret)
+        self._index_path = paths.cache() / "sent" / owner[:12].hex()
+        self._index = Index(store.read(self._index_path, dict[bytes, int], _INDEX_VERSION))
+        copies = settings.load().memory // 8  # A quarter, shared by the two directions.
+        arena = Arena(spawn.inherited_memory())
+        self._end = ClientEnd(arena, time.monotonic, os.urandom(16), copies, self._index)
+        self._end.encoder.filters_loaded = False
+        self._pipe = Pipe(channel, self._end, dialler.bell)
+        self._began = self._attached = time.monotonic()
+        self._dial_at = self._began + _SUSPICIOUS_SILENCE
+        self._pause = 0.0
+        self._said_absent = False
+        self._loading = False
+        self._noticed: Link | None = None
+        self._noticed_at = 0.0
+
+    def run(self) -> Lost | None:
+        """Returns None if it was the driver that ended the session."""
+        lost = None
+        try:
+            while self._pipe.channel:
+                self._step()
+        except _Over as over:
+            lost = over.lost
+        except ProtocolError as error:
+            lost = Lost(reasons.broken(self._address, error), "refused")
+        if self._index.changed:
+            with contextlib.suppress(OSError):
+                store.write(self._index_path, dict(self._index.sizes), _INDEX_VERSION)
+        if not lost:
+            self._take_leave()
+        return lost
+
+    def _step(self) -> None:
+        end, pipe = self._end, self._pipe
+        connected = pipe.connection is not None
+        try:
+            pipe.run(_TICK if connected else min(_TICK, self._dial_at - time.monotonic()))
+        except Refused as refusal:
+            reason = reasons.refused(self._address, refusal.cause)
+            if refusal.cause != "busy":
+                self._give_up(reason, "link" if refusal.cause == "session" else "refused")
+            self._absent(reason)
+            pipe.detach()
+        if end.farewell:
+            self._give_up(f"{self._address}: {printable(end.farewell.reason)}", end.farewell.cause)
+        if connected and not pipe.connection:
+            self._failed(ConnectionResetError())
+        while self._dialler.results:
+            result = self._dialler.results.popleft()
+            if isinstance(result, OSError):
+                self._failed(result)
+            else:
+                self._greet(result)
+        end.tick()
+        self._mind_silence()
+        if end.known:
+            self._notice_link()
+            self._load_filters()
+
+    def _greet(self, dialled: tls.Dialled) -> None:
+        now = time.monotonic()
+        # The old connection may have woken up, or a newer one may still be awaiting its welcome.
+        fresh = now - self._attached < max(_SUSPICIOUS_SILENCE, 3 * dialled.round_trip)
+        if self._pipe.connection and (fresh or self._end.silence < _SUSPICIOUS_SILENCE):
+            dialled.connection.close()
+        elif dialled.fingerprint != self._token.fingerprint:
+            self._give_up(reasons.impostor(self._address), "refused")
+        else:
+            hello = self._end.hello(self._token.secret, dialled.round_trip)
+            self._pipe.attach(dialled.connection, hello)
+            self._attached, self._dial_at = now, now + _SUSPICIOUS_SILENCE
+
+    def _failed(self, error: OSError) -> None:
+        if self._pipe.connection:
+            return
+        known = self._end.known
+        if known and isinstance(error, ConnectionRefusedError):
+            reason = f"{self._address} has stopped serving. Run `outboard serve` there again."
+            self._give_up(reason, "link")
+        self._absent(reasons.unreachable(self._address, error))
+        if self._end.heard > self._attached:
+            self._pause, self._attached = 0.0, self._end.heard
+        self._end.expect()
+        self._dial_at = time.monotonic() + self._pause
+        self._pause = min(max(0.02, 1.5 * self._pause), 0.25 if known else 2.0)
+
+    def _mind_silence(self) -> None:
+        now, silence = time.monotonic(), self._end.silence
+        if self._end.known and silence > self._patience:
+            self._give_up(reasons.silent(self._address, self._patience), "link")
+        if now - self._began > min(2.0, self._patience / 2):
+            self._absent(reasons.unreachable(self._address, TimeoutError()))
+        # A connection that has gone quiet is kept, while a second one tries the current route.
+        if now >= self._dial_at and (not self._pipe.connection or silence > _SUSPICIOUS_SILENCE):
+            self._dial_at = now + max(_SUSPICIOUS_SILENCE, self._pause)
+            self._dialler.dial()
+
+    def _notice_link(self) -> None:
+        link, last, now = self._end.link(), self._noticed, time.monotonic()
+        if last is None or _differ(link.up, last.up) or _differ(link.down, last.down):
+            due = True
+        else:
+            moved = link.plain_sent + link.plain_received - last.plain_sent - last.plain_received
+            news = moved or _differ(link.round_trip, last.round_trip)
+            due = bool(news) and now - self._noticed_at > _NOTICE_SECONDS
+        if due:
+            self._noticed, self._noticed_at = link, now
+            self._tell(link)
+
+    def _load_filters(self) -> None:
+        """Import numpy, if this link will need it, before a payload has to wait for it."""
+        encoder = self._end.encoder
+
+        def load() -> None:
+            importlib.import_module("outboard.protocol.packing")
+            importlib.import_module("outboard.protocol.choosing")
+            encoder.filters_loaded = True
+
+        slow = self._end.inbox.total and self._end.round_trip > _SLOW_ROUND_TRIP
+        if not self._loading and (slow or encoder.filters_wanted):
+            self._loading = True
+            threading.Thread(target=load, daemon=True).start()
+
+    def _take_leave(self) -> None:
+        """Tell the server, so that it need not keep an orphan; it answers by closing."""
+        self._end.close(Farewell(0, 0.0))
+        until = time.monotonic() + _FAREWELL_SECONDS
+        with contextlib.suppress(ProtocolError, Refused):
+            while self._pipe.connection and not self._end.farewell and time.monotonic() < until:
+                self._pipe.run(_TICK)
+
+    def _absent(self, reason: str) -> None:
+        if not self._said_absent and not self._end.known:
+            self._said_absent = True
+            self._tell(Absent(reason))
+
+    def _tell(self, notice: Absent | Link) -> None:
+        self._channel.send(Frame(encode([notice]), count=self._end.done))
+
+    def _give_up(self, reason: str, cause: Literal["link", "crash", "refused"]) -> NoReturn:
+        raise _Over(Lost(reason, cause))
+
+
+def _differ(one: float, other: float) -> bool:
+    return max(one, other) > 1.5 * min(one, other)

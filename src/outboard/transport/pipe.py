@@ -1,0 +1,158 @@
+"""The loop that moves bytes between a channel and a TLS connection, for either end of a pipe."""
+
+import os
+import select
+import socket
+import ssl
+import time
+from select import POLLIN, POLLOUT
+
+from outboard.config.limits import BACKLOG_BYTES, KIB, MIB
+from outboard.protocol.end import End
+from outboard.transport.channel import Channel
+
+_TLS_RECORD = 16 * KIB
+_TURN_BYTES = MIB  # Then the other direction, and the channel, get their turn.
+_NOT_NOW = (ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+class Pipe:
+    def __init__(self, channel: Channel, end: End, bell: int) -> None:
+        """Another thread may write to the eventfd `bell` to make `run` return."""
+        self.channel: Channel | None = channel
+        """None once its other side has closed."""
+        self.connection: ssl.SSLSocket | None = None
+        """None while the link is cut."""
+        self.deaf = False
+        """Set once the peer has broken the protocol: what it sends is then thrown away."""
+        self._end = end
+        self._bell = bell
+        self._poll = select.poll()
+        self._poll.register(bell, POLLIN)
+        self._local = channel.fileno()
+        self._remote = -1
+        self._watched: tuple[int, int] | None = None
+        self._more_to_write = False
+
+    def attach(self, connection: ssl.SSLSocket, greeting: bytes) -> None:
+        self.detach()
+        try:
+            connection.sendall(greeting)  # Too small to block on a new connection.
+        except OSError:
+            connection.close()
+            return
+        connection.setblocking(False)
+        self.connection, self._remote = connection, connection.fileno()
+        self._watch()
+
+    def detach(self) -> None:
+        if self.connection:
+            self._poll.unregister(self._remote)
+            self.connection.close()
+        self.connection, self._remote, self._watched = None, -1, None
+
+    def drop_channel(self) -> None:
+        if self.channel:
+            self._poll.unregister(self._local)
+        self.channel, self._local = None, -1
+
+    def run(self, seconds: float) -> None:
+        """Move bytes until the time is up, the bell rings, or something happens to either side."""
+        end, channel, connection = self._end, self.channel, self.connection
+        rates, known = (end.rate, end.meter.rate), end.inbox.total > 0
+        until = time.monotonic() + seconds
+        while True:
+            if connection:
+                self._write(connection)
+            if self.connection is not connection:
+                return
+            self._watch()
+            for file, events in self._wait(until):
+                if file == self._remote and connection:
+                    if events != POLLOUT:
+                        self._read(connection)
+                elif file == self._local and channel:
+                    self._serve(channel, events)
+                elif file == self._bell:
+                    os.eventfd_read(file)
+                    return
+            if self.connection is not connection or self.channel is not channel or end.farewell:
+                return
+            if time.monotonic() >= until or rates != (end.rate, end.meter.rate):
+                return
+            if not known and end.inbox.total:
+                return
+
+    def _wait(self, until: float) -> list[tuple[int, int]]:
+        return self._poll.poll(max(0.0, until - time.monotonic()) * 1000)
+
+    def _watch(self) -> None:
+        """Each side is read only while the other keeps up."""
+        unsent = len(self.channel.unsent) if self.channel else 0
+        local = (self._end.backlog < BACKLOG_BYTES) * POLLIN | (unsent > 0) * POLLOUT
+        remote = (unsent < BACKLOG_BYTES) * POLLIN | self._more_to_write * POLLOUT
+        if (local, remote) != self._watched:
+            self._watched = local, remote
+            if self.channel:
+                self._poll.register(self._local, local)
+            if self.connection:
+                self._poll.register(self._remote, remote)
+
+    def _serve(self, channel: Channel, events: int) -> None:
+        if events & POLLOUT:
+            channel.flush()
+        try:
+            for frame in channel.receive():
+                self._end.send(frame)
+        except EOFError:
+            self.drop_channel()
+
+    def _write(self, connection: ssl.SSLSocket) -> None:
+        end, began = self._end, self._end.outbox.written
+        self._more_to_write = True
+        try:
+            while (piece := end.output()) is not None:
+                if len(piece) <= _TLS_RECORD:
+                    end.wrote(connection.write(piece))
+                else:
+                    self._write_bulk(connection, memoryview(piece))
+                    if end.outbox.written - began >= _TURN_BYTES:
+                        return
+            self._more_to_write = False
+        except _NOT_NOW:
+            pass
+        except OSError:
+            self._read(connection)  # The peer may have said why.
+            self.detach()
+
+    def _write_bulk(self, connection: ssl.SSLSocket, piece: memoryview) -> None:
+        written = 0
+        # TLS writes a record at a time; corked, the kernel makes full segments of them.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        try:
+            while written < len(piece):
+                written += connection.write(piece[written:])
+        finally:
+            self._end.wrote(written)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+
+    def _read(self, connection: ssl.SSLSocket) -> None:
+        end, taken = self._end, 0
+        while True:
+            space = memoryview(bytearray(_TLS_RECORD)) if self.deaf else end.space()
+            try:
+                count = connection.recv_into(space)
+            except _NOT_NOW:
+                return
+            except OSError:
+                count = 0
+            if not count:
+                self.detach()
+                return
+            for frame in () if self.deaf else end.received(count):
+                if self.channel:
+                    self.channel.send(frame)
+            taken += count
+            # After a short read TLS holds nothing back, so `poll` will show whatever is left.
+            if (count < _TLS_RECORD or taken >= _TURN_BYTES) and not connection.pending():
+                return

@@ -1,0 +1,55 @@
+"""Why a server cannot be used, in one line: the cause and the next step."""
+
+import socket
+import ssl
+
+from outboard.config.address import DEFAULT_PORT, Address
+from outboard.config.say import printable
+from outboard.protocol.greeting import OtherVersion
+from outboard.protocol.messages import ProtocolError
+
+
+def unreachable(address: Address, error: OSError) -> str:
+    if isinstance(error, socket.gaierror):
+        return f"cannot find {address.host} ({error.strerror}). Check the name."
+    if isinstance(error, ConnectionRefusedError):
+        return (
+            f"{address} refused the connection. Run `outboard serve` there, "
+            f"with `--listen 0.0.0.0:{address.port}` if it is another machine."
+        )
+    if isinstance(error, TimeoutError):
+        return f"{address} does not answer. Check the address, the network and any firewall."
+    if isinstance(error, ssl.SSLError | ConnectionError):
+        return f"{address} did not answer as an Outboard server. Check the port, and its log."
+    return f"cannot reach {address} ({error.strerror}). Check the network."
+
+
+def impostor(address: Address) -> str:
+    return (
+        f"{address} is not the server that made this token, so the token was not sent. "
+        f"If it is the right machine: {_pair_again(address)}"
+    )
+
+
+def refused(address: Address, cause: str) -> str:
+    return {
+        "token": f"{address} refused this token. {_pair_again(address)}",
+        "session": f"{address} no longer has this session: it restarted, or waited too long.",
+        "busy": f"{address} is at its limit on sessions for this token. End another program.",
+        "version": f"{address} runs another version of Outboard. Install the same one on both.",
+    }[cause]
+
+
+def broken(address: Address, error: ProtocolError) -> str:
+    if isinstance(error, OtherVersion):
+        return refused(address, "version")
+    return f"{address} broke the protocol: {printable(str(error))}. Check its version and its log."
+
+
+def silent(address: Address, seconds: float) -> str:
+    return f"{address} has been silent for {seconds:g} s. Check the network, and that it runs."
+
+
+def _pair_again(address: Address) -> str:
+    name = str(address).removesuffix(f":{DEFAULT_PORT}")
+    return f"Run `outboard token` there, then `outboard pair {name}`."

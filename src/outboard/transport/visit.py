@@ -1,0 +1,52 @@
+"""One short connection to a server, to check a token and see the device."""
+
+import ssl
+import time
+from typing import NamedTuple, TypeVar
+
+from outboard.config import pairings
+from outboard.config.address import Address
+from outboard.config.limits import MIB
+from outboard.config.say import UserError
+from outboard.config.token import Token
+from outboard.protocol import greeting
+from outboard.protocol.messages import Description, ProtocolError
+from outboard.protocol.records import ANSWERS, Hello, Refusal
+from outboard.transport import reasons, tls
+
+T = TypeVar("T")
+
+
+class Visit(NamedTuple):
+    description: Description
+    round_trip: float
+
+
+def visit(address: Address, token: Token | None = None, patience: float = 10.0) -> Visit:
+    """Raises UserError with the reason if the server will not serve."""
+    token = token or pairings.token_for(address)
+    try:
+        connection, fingerprint, handshake = tls.dial(address, patience)
+        with connection:
+            if fingerprint != token.fingerprint:
+                raise UserError(reasons.impostor(address))
+            began = time.monotonic()
+            connection.sendall(greeting.pack(Hello(token.secret, b"")))
+            answer = read_greeting(connection, greeting.Reader(ANSWERS, MIB))
+            round_trip = min(handshake, time.monotonic() - began)
+        if isinstance(answer, Refusal):
+            raise UserError(reasons.refused(address, answer.cause))
+        if answer.description is None:
+            raise ProtocolError("it described no device")
+    except OSError as error:
+        raise UserError(reasons.unreachable(address, error)) from None
+    except ProtocolError as error:
+        raise UserError(reasons.broken(address, error)) from None
+    return Visit(answer.description, round_trip)
+
+
+def read_greeting(connection: ssl.SSLSocket, reader: greeting.Reader[T]) -> T:
+    while count := connection.recv_into(reader.space()):
+        if (whole := reader.received(count)) is not None:
+            return whole
+    raise ConnectionResetError
