@@ -1,0 +1,36 @@
+"""Compiles the shim. Everything else about the package is in pyproject.toml."""
+
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SHIM = Path("src/outboard/driver/shim")
+
+
+class BuildShim(build_ext):
+    def build_extension(self, ext):
+        sys.path.insert(0, "src")
+        from outboard.driver.shim.generate import entry_points
+
+        generated = Path(self.build_temp, "entry_points.c")
+        generated.parent.mkdir(parents=True, exist_ok=True)
+        generated.write_text(entry_points())
+        ext.sources = [*ext.sources, str(generated)]
+        super().build_extension(ext)
+
+
+shim = Extension(
+    "outboard.driver.shim.library",
+    sources=sorted(map(str, SHIM.glob("*.c"))),
+    depends=sorted(map(str, SHIM.glob("*.h"))),
+    include_dirs=[str(SHIM)],
+    libraries=["dl"],
+    extra_compile_args=["-fvisibility=hidden", "-pthread"],
+    # The loader exports the same names: the dispatch table must hold the shim's own.
+    # And Python cannot be unloaded, so neither can the shim.
+    extra_link_args=["-Wl,-Bsymbolic", "-Wl,-z,nodelete", "-pthread"],
+)
+
+setup(ext_modules=[shim], cmdclass={"build_ext": BuildShim})

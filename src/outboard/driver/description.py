@@ -1,0 +1,140 @@
+"""The pooled device's description: what can be promised of several members at once."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import and_
+from typing import Any
+
+from outboard.cl import constants as cl
+from outboard.cl.formats import pixel_size
+from outboard.protocol.messages import Description
+
+VERSION = "0.1.0"
+OPENCL_VERSION = "OpenCL 3.0 Outboard"
+
+_SCALARS = ("CHAR", "SHORT", "INT", "LONG", "FLOAT", "DOUBLE", "HALF")
+
+# What a kernel may use wherever it runs.
+_LEAST = """
+    ADDRESS_BITS ENDIAN_LITTLE ERROR_CORRECTION_SUPPORT IMAGE_SUPPORT LOCAL_MEM_SIZE
+    IMAGE2D_MAX_HEIGHT IMAGE2D_MAX_WIDTH IMAGE3D_MAX_DEPTH IMAGE3D_MAX_HEIGHT IMAGE3D_MAX_WIDTH
+    IMAGE_MAX_ARRAY_SIZE IMAGE_MAX_BUFFER_SIZE MAX_CONSTANT_ARGS MAX_CONSTANT_BUFFER_SIZE
+    MAX_PARAMETER_SIZE MAX_READ_IMAGE_ARGS MAX_READ_WRITE_IMAGE_ARGS MAX_SAMPLERS
+    MAX_WORK_GROUP_SIZE MAX_WRITE_IMAGE_ARGS PRINTF_BUFFER_SIZE
+"""
+_SHARED_BITS = "SINGLE_FP_CONFIG ATOMIC_MEMORY_CAPABILITIES ATOMIC_FENCE_CAPABILITIES"
+
+# The strictest alignment, and what one member is enough for: launches go where they fit.
+_GREATEST = "GLOBAL_MEM_SIZE MAX_MEM_ALLOC_SIZE MEM_BASE_ADDR_ALIGN MIN_DATA_TYPE_ALIGN_SIZE"
+
+# Hints for tuning, which the strongest member gives.
+_HINTS = """
+    GLOBAL_MEM_CACHE_SIZE GLOBAL_MEM_CACHE_TYPE GLOBAL_MEM_CACHELINE_SIZE LOCAL_MEM_TYPE
+    MAX_CLOCK_FREQUENCY MAX_COMPUTE_UNITS PREFERRED_WORK_GROUP_SIZE_MULTIPLE
+"""
+
+# The least that OpenCL 3.0 allows, for members that do not say.
+_FLOORS = {
+    "ATOMIC_MEMORY_CAPABILITIES": cl.DEVICE_ATOMIC_ORDER_RELAXED
+    | cl.DEVICE_ATOMIC_SCOPE_WORK_GROUP,
+    "ATOMIC_FENCE_CAPABILITIES": cl.DEVICE_ATOMIC_ORDER_RELAXED
+    | cl.DEVICE_ATOMIC_ORDER_ACQ_REL
+    | cl.DEVICE_ATOMIC_SCOPE_WORK_GROUP,
+    "PREFERRED_WORK_GROUP_SIZE_MULTIPLE": 1,
+    "PRINTF_BUFFER_SIZE": 1 << 20,
+}
+
+# Only extensions and features of the kernel language carry over: the others need calls or queries.
+_EXTENSIONS = """
+    cl_khr_byte_addressable_store cl_khr_3d_image_writes cl_khr_depth_images
+    cl_khr_global_int32_base_atomics cl_khr_global_int32_extended_atomics
+    cl_khr_local_int32_base_atomics cl_khr_local_int32_extended_atomics
+    cl_khr_int64_base_atomics cl_khr_int64_extended_atomics
+    cl_khr_extended_bit_ops cl_khr_expect_assume cl_nv_pragma_unroll
+"""
+_FEATURES = """
+    __opencl_c_3d_image_writes __opencl_c_read_write_images
+    __opencl_c_atomic_order_acq_rel __opencl_c_atomic_order_seq_cst
+    __opencl_c_atomic_scope_device __opencl_c_atomic_scope_all_devices
+"""
+
+
+def version(major: int, minor: int) -> int:
+    return major << 22 | minor << 12
+
+
+def merge_info(members: Sequence[Description], sole_server: bool) -> dict[str, Any]:
+    """The answers that depend on the members. A list of versioned names is a dict."""
+    infos: list[dict[str, Any]] = [member.info for member in members]
+    strongest = max(infos, key=_strength)
+
+    def merged(names: str, rule: Callable[[Iterable[int]], int]) -> dict[str, int]:
+        return {
+            name: rule(info.get(name, _FLOORS.get(name, 0)) for info in infos)
+            for name in names.split()
+        }
+
+    pooled: dict[str, Any] = {
+        **merged(_LEAST, min),
+        **merged(_GREATEST, max),
+        **merged(_SHARED_BITS, lambda values: reduce(and_, values)),
+        **{name: strongest.get(name, _FLOORS.get(name, 0)) for name in _HINTS.split()},
+        "MAX_WORK_ITEM_SIZES": [
+            min(info["MAX_WORK_ITEM_SIZES"][axis] for info in infos) for axis in range(3)
+        ],
+        "NAME": strongest["NAME"] if sole_server else "Outboard",
+        "VENDOR": strongest["VENDOR"] if sole_server else "Outboard",
+        "VENDOR_ID": strongest["VENDOR_ID"] if sole_server else 0,
+        "PROFILE": min(info["PROFILE"] for info in infos),  # EMBEDDED sorts ahead of FULL.
+    }
+    pooled["MAX_MEM_ALLOC_SIZE"] = min(pooled["MAX_MEM_ALLOC_SIZE"], sys.maxsize)
+
+    extensions = _common(infos, "EXTENSIONS", _EXTENSIONS)
+    givers = dict.fromkeys(_SCALARS, strongest)
+    for scalar, extension in (("DOUBLE", "cl_khr_fp64"), ("HALF", "cl_khr_fp16")):
+        having = [info for info in infos if extension in info["EXTENSIONS"].split()]
+        givers[scalar] = max(having, key=_strength, default={})
+        pooled[f"{scalar}_FP_CONFIG"] = givers[scalar].get(f"{scalar}_FP_CONFIG", 0)
+        extensions += [extension] if having else []
+    for scalar, giver in givers.items():
+        for name in (f"PREFERRED_VECTOR_WIDTH_{scalar}", f"NATIVE_VECTOR_WIDTH_{scalar}"):
+            pooled[name] = giver.get(name, 0)
+    pooled["EXTENSIONS"] = " ".join(extensions)
+    pooled["EXTENSIONS_WITH_VERSION"] = [(name, version(1, 0)) for name in extensions]
+
+    implied = {
+        "__opencl_c_int64": pooled["PROFILE"] == "FULL_PROFILE",
+        "__opencl_c_images": pooled["IMAGE_SUPPORT"],
+        "__opencl_c_fp64": "cl_khr_fp64" in extensions,
+    }
+    features = _common(infos, "OPENCL_C_FEATURES", _FEATURES)
+    features += [feature for feature, present in implied.items() if present]
+    pooled["OPENCL_C_FEATURES"] = [(name, version(3, 0)) for name in features]
+
+    languages = [version(1, 0), version(1, 1), version(1, 2)]
+    if all(str(version(3, 0)) in info.get("OPENCL_C_ALL_VERSIONS", "") for info in infos):
+        languages.append(version(3, 0))
+    pooled["OPENCL_C_ALL_VERSIONS"] = [("OpenCL C", language) for language in languages]
+    return pooled
+
+
+def merge_formats(members: Sequence[Description]) -> dict[tuple[int, int], list[tuple[int, int]]]:
+    """The image formats that every member has, by image type and access."""
+    shared = set(members[0].formats).intersection(*(member.formats for member in members))
+    formats: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    for entry in dict.fromkeys(members[0].formats):
+        if entry in shared and pixel_size(*entry[2:]):
+            formats.setdefault(entry[:2], []).append(entry[2:])
+    return formats
+
+
+def _strength(info: dict[str, Any]) -> tuple[bool, int]:
+    is_gpu = bool(info["TYPE"] & cl.DEVICE_TYPE_GPU)
+    return is_gpu, info["MAX_COMPUTE_UNITS"] * info["MAX_CLOCK_FREQUENCY"]
+
+
+def _common(infos: list[dict[str, Any]], query: str, allowed: str) -> list[str]:
+    """The allowed names that every member lists, as `a b` or as `a:version;b:version`."""
+    lists = [(info.get(query) or "").replace(":", " ").replace(";", " ").split() for info in infos]
+    return [name for name in allowed.split() if all(name in listed for listed in lists)]

@@ -1,0 +1,1 @@
+"""OpenCL's objects: their lifetimes, their order, and what they ask of the engine."""

@@ -1,0 +1,72 @@
+"""A queue decides which earlier commands each new one depends on."""
+
+from collections.abc import Sequence
+
+from outboard.cl import constants as cl
+from outboard.cl.errors import CLError
+from outboard.driver.objects.base import Object, Table, registry
+from outboard.driver.objects.context import Context
+from outboard.driver.objects.event import Event
+from outboard.driver.pool import pool
+
+queues: Table["Queue"] = registry(cl.INVALID_COMMAND_QUEUE)
+
+
+class Queue(Object):
+    __slots__ = ("_gate", "context", "failure", "flags", "loose", "profiled", "properties")
+    live = queues
+
+    def __init__(self, context: Context, flags: int, properties: list[int]) -> None:
+        self.context = context
+        self.flags = flags
+        self.properties = properties
+        self.profiled = bool(flags & cl.QUEUE_PROFILING_ENABLE)
+        self.failure = 0
+        """A command's error that no blocking call has reported yet."""
+        self.loose: set[Event] | None = None
+        """Out of order: the unfinished commands that no marker covers."""
+        if flags & cl.QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            self.loose = set()
+        self._gate: Event | None = None
+        """What the next command must follow: the last one, or out of order the last barrier."""
+
+    def enqueue(self, event: Event, waits: Sequence[Event]) -> None:
+        if self._gate:
+            event.follow(self._gate)
+        for earlier in waits:
+            event.follow(earlier)
+            if earlier.status < 0:
+                event.error = cl.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+        if self.loose is None:
+            self._gate = event
+        else:
+            if not waits and event.kind in (cl.COMMAND_MARKER, cl.COMMAND_BARRIER):
+                while self.loose:
+                    event.follow(self.loose.pop())
+            if event.kind == cl.COMMAND_BARRIER:
+                self._gate = event
+            self.loose.add(event)
+        event.advance()
+        pool.submitted()
+        if pool.crowded:
+            pool.wait(lambda: not pool.crowded)
+
+    def finish(self) -> None:
+        if self.loose:
+            marker = Event(self.context, self, cl.COMMAND_MARKER)
+            self.enqueue(marker, ())
+            wait(marker)
+        elif self._gate:
+            wait(self._gate)
+        self.report()
+
+    def report(self) -> None:
+        """Most programs never look at an event, so the next blocking call tells of a failure."""
+        if failure := self.failure:
+            self.failure = 0
+            raise CLError(failure)
+
+
+def wait(event: Event) -> None:
+    if event.status > cl.COMPLETE:
+        pool.wait(lambda: event.status <= cl.COMPLETE)

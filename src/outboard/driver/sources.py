@@ -1,0 +1,143 @@
+"""Gathers the client's files that a source includes, so that any member can build it.
+
+Each `#include` that names a file here is rewritten to name a copy that travels with the source.
+That keeps `../`, absolute paths, and equal names in different folders, meaning what they meant.
+Conditions are not evaluated: a directive that names no file is left for the compiler to judge.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from outboard.config.limits import SOURCE_BYTES
+from outboard.protocol.messages import Unit
+
+# These are compiled on first use, which most programs never reach.
+_WORD = r"""(?:\\.|"[^"]*"|'[^']*'|\S)+"""
+_FOLDER_OPTION = rf"(?:^|\s+)-I\s*(?P<folder>{_WORD})|{_WORD}"
+_MACRO_OPTION = rf"(?<!\S)-D\s*(\w+)=({_WORD})"
+_DIRECTIVE = rb"(?m)^((?:\xef\xbb\xbf)?(?:[ \t]|/\*[^\n]*?\*/)*#[ \t]*include\b[ \t]*)"
+_LITERAL = _DIRECTIVE + rb"""(?:"([^"\n]+)"|<([^>\n]+)>)"""
+_COMPUTED = _DIRECTIVE + rb"([A-Za-z_][^\r\n]*?)(?=[ \t]*(?://|/\*|\r|$))"
+_DEFINITION = rb"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+([^\r\n]*)"
+
+_EXPANSIONS = 64
+
+
+class TooLarge(Exception):
+    """The source and its headers are past SOURCE_BYTES."""
+
+
+def gather(source: bytes, options: str, given: dict[str, bytes]) -> Unit:
+    """`given` are clCompileProgram's headers, which come ahead of any file."""
+    folders: list[str] = []
+
+    def take_folder(match: re.Match[str]) -> str:
+        if match["folder"] is None:
+            return match[0]
+        folders.append(_unquoted(match["folder"]))
+        return ""
+
+    if "-I" in options:
+        options = re.sub(_FOLDER_OPTION, take_folder, options).strip()
+    if len(source) + len(options) > SOURCE_BYTES:
+        raise TooLarge
+    if b"include" not in source:
+        return Unit(source, options)
+    files = _Files(source, options, given, [*folders, os.curdir])
+    return Unit(files.texts.pop(""), options, files.texts)
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r"""\\([ "'])|"([^"]*)"|'([^']*)'""", lambda m: m[m.lastindex or 0], word)
+
+
+class _Files:
+    def __init__(
+        self, source: bytes, options: str, given: dict[str, bytes], folders: list[str]
+    ) -> None:
+        self.texts = {"": source}
+        """By the name that each travels under; the source's is empty."""
+        self._given = {os.path.normpath(name): text for name, text in given.items()}
+        self._folders = folders
+        self._size = len(source) + len(options)
+        self._names: dict[str, str] = {}
+        self._unread = [("", "")]
+        self._macros: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        for macro, value in re.findall(_MACRO_OPTION, options):
+            self._macros[macro.encode()].append(os.fsencode(_unquoted(value)))
+
+        # A computed include may use a macro from any file, so those come after the literal ones.
+        read: list[tuple[str, str]] = []
+        while self._unread or read:
+            if self._unread:
+                read.append(self._unread.pop())
+                self._follow_literals(*read[-1])
+            else:
+                self._follow_computed(*read.pop())
+
+    def _follow_literals(self, name: str, path: str) -> None:
+        def rewrite(match: re.Match[bytes]) -> bytes:
+            found = self._find(os.fsdecode(match[2] or match[3]), path if match[2] else "")
+            return b'%s"%s"' % (match[1], self._take(found).encode()) if found else match[0]
+
+        for macro, value in re.findall(_DEFINITION, self.texts[name]):
+            self._macros[macro].append(value)
+        self.texts[name] = re.sub(_LITERAL, rewrite, self.texts[name])
+
+    def _follow_computed(self, name: str, path: str) -> None:
+        def rewrite(match: re.Match[bytes]) -> bytes:
+            texts = islice(self._expansions(match[2], frozenset()), _EXPANSIONS)
+            words = {
+                os.fsdecode(word) for text in texts for word in re.findall(rb"[\w./+-]+", text)
+            }
+            for word in sorted(words):
+                if not (found := self._find(word, path)):
+                    continue
+                copy = b'"%s"' % self._take(found).encode()
+                if os.path.isabs(word) or os.pardir in word.split("/"):
+                    if sum("/" in other for other in words) == 1:
+                        return match[1] + copy
+                else:  # The compiler makes the choice, and finds a file that leads to the copy.
+                    self.texts.setdefault(os.path.normpath(word), b"#include %s\n" % copy)
+            return match[0]
+
+        self.texts[name] = re.sub(_COMPUTED, rewrite, self.texts[name])
+
+    def _expansions(self, text: bytes, used: frozenset[bytes]) -> Iterator[bytes]:
+        """What `text` may become, with each definition of the plain macros in it."""
+        for word in re.finditer(rb'"[^"]*"|\w+', text):
+            if word[0] in self._macros and word[0] not in used and len(used) < _EXPANSIONS:
+                for value in dict.fromkeys(self._macros[word[0]]):
+                    expanded = text[: word.start()] + value.strip() + text[word.end() :]
+                    yield from self._expansions(expanded, used | {word[0]})
+                return
+        yield text
+
+    def _find(self, wanted: str, includer: str) -> str | None:
+        """A given header's name, or a file's absolute path."""
+        beside = os.path.join(os.path.dirname(includer), wanted)
+        for name in map(os.path.normpath, (beside, wanted)):
+            if name in self._given:
+                return name
+        for path in (beside if includer else "", *(os.path.join(f, wanted) for f in self._folders)):
+            if os.path.isfile(path) and os.access(path, os.R_OK):
+                return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        return None
+
+    def _take(self, path: str) -> str:
+        """The name that a header travels under. It ends in its own, for the sake of build logs."""
+        if path not in self._names:
+            if (text := self._given.get(path)) is None:
+                with open(path, "rb") as file:
+                    text = file.read(SOURCE_BYTES + 1 - self._size)
+            self._size += len(text)
+            if self._size > SOURCE_BYTES:
+                raise TooLarge
+            own = re.sub(r"(?a)[^\w.+-]", "_", os.path.basename(path))
+            name = self._names[path] = f"{len(self._names)}~/{own}"
+            self.texts[name] = text
+            self._unread.append((name, path))
+        return self._names[path]
