@@ -6,6 +6,7 @@ filters and zstd; raw. The codecs are imported on first use, so a fast link neve
 
 import zlib
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from outboard.config.limits import CONTENT_BYTES, CONTENT_ENTRIES, KIB, MESSAGE_BYTES
@@ -13,7 +14,7 @@ from outboard.protocol.messages import ProtocolError
 from outboard.protocol.records import Payload
 
 if TYPE_CHECKING:
-    from outboard.protocol.packing import Packer
+    from outboard.protocol.packing import Packer, Unpacker
 
 FAST_LINK = 200e6
 """Bytes a second above which even hashing and comparing cost more than they can save."""
@@ -73,11 +74,12 @@ class Index:
 
 
 class Encoder:
-    def __init__(self, copies: int, index: Index | None = None) -> None:
+    def __init__(self, copies: int, clock: Callable[[], float], index: Index | None) -> None:
         self.filters_loaded = True
         """Set to False while importing them would hold up a payload."""
         self.filters_wanted = False
         self._copies = Copies(copies)
+        self._clock = clock
         self._index = index
         self._latest: dict[int, int] = {}
         self._deflater = zlib.compressobj(3, wbits=-15)
@@ -121,7 +123,7 @@ class Encoder:
     ) -> Payload:
         from outboard.protocol.packing import Packer
 
-        self._packer = self._packer or Packer()
+        self._packer = self._packer or Packer(self._clock)
         packed = self._packer.pack(plain, data, old, element, rate, self.filters_loaded)
         self.filters_wanted = self._packer.filters_wanted
         return packed
@@ -131,6 +133,7 @@ class Decoder:
     def __init__(self, copies: int) -> None:
         self._copies = Copies(copies)
         self._inflater = zlib.decompressobj(wbits=-15)
+        self._unpacker: Unpacker | None = None
 
     def body(self, deflated: bytes) -> bytes:
         try:
@@ -144,9 +147,10 @@ class Decoder:
     def payload(self, payload: Payload, target: memoryview) -> bytes | None:
         """Complete `target`, where raw bytes have already landed. Returns a copy if one is due."""
         if payload.planes is not None:
-            from outboard.protocol.packing import unpack
+            from outboard.protocol.packing import Unpacker
 
-            unpack(payload, self._copies.get(payload.base, payload.size), target)
+            self._unpacker = self._unpacker or Unpacker()
+            self._unpacker.unpack(payload, self._copies.get(payload.base, payload.size), target)
         copy = bytes(target) if payload.keep or payload.cache else None
         if copy and payload.keep:
             self._copies.keep(payload.keep, copy)

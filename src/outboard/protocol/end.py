@@ -35,7 +35,7 @@ class End(ABC):
         self.arena = arena
         self.outbox = Outbox()
         self.inbox = Inbox(self._begin, self._finish)
-        self.encoder = Encoder(copies, index)
+        self.encoder = Encoder(copies, clock, index)
         self.meter = Meter()
         self.rate = 0.0
         """How fast the peer says this end's bytes arrive, or 0."""

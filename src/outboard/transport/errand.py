@@ -171,6 +171,7 @@ class _Errand:
         def load() -> None:
             importlib.import_module("outboard.protocol.packing")
             importlib.import_module("outboard.protocol.choosing")
+            importlib.import_module("outboard.protocol.reductions")
             encoder.filters_loaded = True
 
         slow = self._end.inbox.total and self._end.round_trip > _SLOW_ROUND_TRIP
