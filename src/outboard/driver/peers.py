@@ -1,6 +1,5 @@
 """The processes behind the pool: starting them, listening to them, and starting them again."""
 
-import time
 from collections.abc import Callable
 
 from outboard.config.say import printable
@@ -9,7 +8,6 @@ from outboard.engine.member import Member
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from outboard.protocol.frames import Frame
-from outboard.transport import spawn
 from outboard.transport.channel import Channel
 
 _NEVER = float("inf")
@@ -28,7 +26,7 @@ class MemberPeer:
         admit: Callable[[Member, m.Description], str],
         patience: float,
     ) -> None:
-        """`admit` gives a reason to refuse a device. With no `patience`, nothing waits for it."""
+        """`admit` gives a reason to refuse a device. A server is waited for `patience` seconds."""
         self._engine = engine
         self._member = member
         self._start = start
@@ -41,12 +39,12 @@ class MemberPeer:
 
     def _connect(self) -> None:
         self.channel: Channel | None = self._start()
-        self._started = time.monotonic()
+        self._started = self._engine.now()
         self._restart = _NEVER
 
     def _expect(self) -> None:
-        if self._member.remote and self._patience and self._deadline == _NEVER:
-            self._deadline = time.monotonic() + self._patience
+        if self._member.remote and self._deadline == _NEVER:
+            self._deadline = self._engine.now() + self._patience
         self.alarm = min(self._deadline, self._restart)
 
     def send(self) -> None:
@@ -90,7 +88,7 @@ class MemberPeer:
             return
         self._reason = printable(notice.reason)
         if isinstance(notice, m.Absent):
-            if not self._patience:
+            if engine.placement.self_reliant:
                 self._give_up()
             return
         assert self.channel is not None
@@ -102,13 +100,13 @@ class MemberPeer:
             return
         if notice.cause == "crash":
             engine.say(self._reason)
-        elif not self._patience:
+        elif engine.placement.self_reliant:
             self._give_up()
         self._restart = self._started + _RESTART_SECONDS
         self._expect()
 
     def ring(self) -> None:
-        now = time.monotonic()
+        now = self._engine.now()
         if self._restart <= now:
             self._connect()
         if self._deadline <= now:
@@ -118,13 +116,14 @@ class MemberPeer:
     def _give_up(self) -> None:
         engine, member = self._engine, self._member
         if member.state != "gone":
-            engine.say(self._reason + ("" if self._patience else " Going on without it."))
+            going_on = member.remote and engine.placement.self_reliant
+            engine.say(self._reason + " Going on without it." * going_on)
             if member.sent or member.outbox:
                 # Commands went ahead of its answer. They must not run if it answers after all.
                 if self.channel:
                     self.channel.close()
                     self.channel = None
-                    self._restart = time.monotonic()
+                    self._restart = self._engine.now()
                 engine.lose(member, self._reason)
             engine.give_up(member, self._reason)
         self._deadline = _NEVER
@@ -136,17 +135,18 @@ class AnalystPeer:
 
     alarm = _NEVER
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, start: Callable[[], Channel]) -> None:
         self._analysis = engine.analysis
+        self._start = start
         self.channel: Channel | None = None
 
     def send(self) -> None:
         if questions := self._analysis.outbox:
-            self.channel = self.channel or spawn.start("outboard.worker.analyst")
+            self.channel = self.channel or self._start()
             for question in questions:
-                self.channel.send(Frame(m.encode([question])))
+                self.channel.unsent += Frame(m.encode([question])).pack()
             questions.clear()
-        elif self.channel and self.channel.unsent:
+        if self.channel and self.channel.unsent:
             self.channel.flush()
 
     def receive(self) -> None:

@@ -24,6 +24,7 @@ from outboard.engine.member import Member
 from outboard.protocol.arena import Arena
 from outboard.protocol.messages import Description, encode
 from outboard.transport import descriptions, spawn
+from outboard.transport.channel import Channel
 from outboard.worker import presence
 
 _SILENCE_SECONDS = 4.0
@@ -112,18 +113,16 @@ class Pool:
         )
         if os.environ.get("OUTBOARD_JOURNAL"):
             engine.journal = []
-        optional = chosen.policy in ("auto", "energy") and not seats[0].remote
         for member in members:
-            patience = 0 if optional and len(members) > 1 else chosen.patience
-            peer = MemberPeer(engine, member, self._starter(member), self._admit, patience)
+            peer = MemberPeer(engine, member, self._starter(member), self._admit, chosen.patience)
             self._peers.append(peer)
-        self._peers.append(AnalystPeer(engine))
+        self._peers.append(AnalystPeer(engine, partial(spawn.start, "outboard.worker.analyst")))
         self._pump = pump = Pump(engine, self._peers)
         # The calls that every command makes go straight to the pump.
         self.submitted = pump.submitted  # type: ignore[method-assign]
         return pump
 
-    def _starter(self, member: Member) -> Callable[[], spawn.Channel]:
+    def _starter(self, member: Member) -> Callable[[], Channel]:
         chosen = self._settings
         if member.remote:
             silence = chosen.patience if self.sole_server else _SILENCE_SECONDS

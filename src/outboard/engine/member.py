@@ -60,7 +60,7 @@ class Member:
         self.bulky = False
         """Whether the outbox holds a transfer that should not wait for a batch to fill."""
         self.running: deque[tuple[int, Run | None]] = deque()
-        self.downloads: deque[Blob] = deque()
+        self.downloads: deque[tuple[int, Blob]] = deque()
         self.sent = self.done = 0
         self._lent: deque[tuple[int, Blob, int]] = deque()
         self._lent_bytes = 0
@@ -102,7 +102,7 @@ class Member:
                     message = m.Write(buffer.id, region, None)
             elif kind is m.Read:
                 buffer, blob = subject
-                self.downloads.append(blob)
+                self.downloads.append((self.sent + 1, blob))
                 self.downloaded += blob.size
                 if blob.size > INLINE_BYTES:
                     bulk = (blob, 0, 0, blob.size, _key(buffer, message.region), buffer.element)
@@ -152,16 +152,17 @@ class Member:
         """Take the answer to the oldest Read, which may only be the size that was asked for."""
         if not self.downloads:
             raise m.ProtocolError("it sent data that nobody asked for")
-        blob = self.downloads[0]
-        if data is None and isinstance(blob, SharedBlob):
-            fits = (frame.at, frame.payload) == (blob.at, blob.size)
+        _, blob = self.downloads[0]
+        if isinstance(blob, SharedBlob):
+            fits = data is None and (frame.at, frame.payload) == (blob.at, blob.size)
         else:
             fits = data is not None and len(data) == blob.size
         if not fits:
             raise m.ProtocolError("it answered a read with the wrong number of bytes")
         if data is not None:
-            blob.overwrite(0, data)
-        return self.downloads.popleft()
+            blob.data = data
+        self.downloads.popleft()
+        return blob
 
     def acknowledge(self, done: m.Done) -> None:
         runs = len(done.nanoseconds)
@@ -170,6 +171,7 @@ class Member:
             self.done <= done.count <= self.sent
             and runs <= len(running)
             and (runs == len(running) or running[runs][0] > done.count)
+            and not (self.downloads and self.downloads[0][0] <= done.count)
         ):
             raise m.ProtocolError("it miscounted its commands")
         self.done = done.count
@@ -181,7 +183,7 @@ class Member:
         runs = [run for _, run in self.running if run]
         runs += [run for message, run in self.outbox if run and type(message) in _RUNS]
         blobs = [subject[1] for message, subject in self.outbox if type(message) is m.Read]
-        return runs, [*self.downloads, *blobs]
+        return runs, [blob for _, blob in self.downloads] + blobs
 
     def withdraw(self) -> None:
         """Take back every unsent command that moves or changes bytes."""

@@ -44,7 +44,11 @@ class Placement:
         if first.state == "joining" and first.sessions == 1 and first.description:
             # With no other to choose from, commands may as well follow the hello at once.
             self.usable += [first] if len(members) == 1 else []
-        if self.policy in ("auto", "energy") and not first.remote and first.state != "gone":
+        self.self_reliant = (
+            self.policy in ("auto", "energy") and not first.remote and first.state != "gone"
+        )
+        """Whether the pool does without a server that is not there, in place of waiting for it."""
+        if self.self_reliant:
             self.expected = [
                 each for each in self.expected if each.state == "ready" or each is first
             ]

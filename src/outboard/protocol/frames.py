@@ -24,7 +24,7 @@ class Frame(NamedTuple):
     payload: int = 0
     room: int = 0
     """Their sizes. At most one is not 0."""
-    count: int = 0
+    count: int = 0  # type: ignore[assignment]
     """With commands: the number of the last one. With replies: the count of the latest `Done`."""
     key: int = 0
     """Equal for transfers of the same bytes of the same buffer, which tend to be alike; or 0."""

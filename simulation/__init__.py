@@ -1,0 +1,1 @@
+"""The real engine, run against simulated members and links in simulated time."""

@@ -1,0 +1,96 @@
+"""A few kernels, each both as OpenCL C for the analyst and as Python for simulated workers."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from outboard.protocol import analysis
+from outboard.protocol import messages as m
+from simulation.worker import Crash, Device
+
+SOURCE = b"""
+#define KERNEL(name) kernel void name(global uint *out, global uint *in, uint k)
+#define I get_global_id(0)
+KERNEL(scale) { out[I] = in[I] * k + 1; }
+KERNEL(accumulate) { out[I] += in[I] ^ k; }
+KERNEL(masked) { if (in[I] & 1) out[I] = in[I] + k; }
+KERNEL(blur) { if (I > 0) out[I] = in[I - 1] + in[I] + k; }
+KERNEL(total) { atomic_add(out, in[I]); }
+KERNEL(speak) { if (I == 0) printf("%u\\n", in[0]); }
+KERNEL(rounded) { out[I] = as_uint(native_exp(as_float(in[I]))); }
+KERNEL(fatal) { out[I * 1000000] = 0; }
+"""
+RECIPE = m.Recipe((m.Unit(SOURCE, ""),))
+DETERMINISTIC = ("scale", "accumulate", "masked", "blur", "total", "speak")
+
+_BUFFER = m.Parameter("", "uint*", "buffer", 0, 0, 0, 0)
+_PARAMETERS = (_BUFFER, _BUFFER, m.Parameter("k", "uint", "value", 0, 0, 0, 4))
+SIGNATURES = {
+    name: m.Signature(name, _PARAMETERS, "", 256, 1, (0, 0, 0), 0, 0)
+    for name in (*DETERMINISTIC, "rounded", "fatal")
+}
+
+
+def run(name: str, arguments: list[Any], start: int, end: int, vendor: int = 0) -> bytes:
+    """Run work-items `start` to `end`, and give what they print."""
+    out, source = (each.view(np.uint32) for each in arguments[:2])
+    k = np.frombuffer(arguments[2], np.uint32)
+    items = slice(start, end)
+    match name:
+        case "scale":
+            out[items] = source[items] * k + 1
+        case "accumulate":
+            out[items] += source[items] ^ k
+        case "masked":
+            np.copyto(out[items], source[items] + k, where=source[items] & 1 == 1)
+        case "blur":
+            start = max(start, 1)
+            out[start:end] = source[start - 1 : end - 1] + source[start:end] + k
+        case "total":
+            out[:1] += source[items].sum(dtype=np.uint32, keepdims=True)
+        case "speak":
+            return b"%d\n" % source[0] if start == 0 else b""
+        case "rounded":
+            out[items] = source[items] * 2 + vendor
+        case "fatal":
+            raise Crash
+    return b""
+
+
+def device(item_seconds: float = 1e-6, vendor: int = 0, **more: Any) -> Device:
+    """Devices of different vendors differ in the last bit of `rounded`."""
+
+    def launch(command: m.Launch, arguments: list[Any]) -> tuple[float, bytes]:
+        start, items = (command.offset or (0,))[0], command.size[0]
+        return items * item_seconds, run(command.kernel, arguments, start, start + items, vendor)
+
+    return Device(lambda _: tuple(SIGNATURES.values()), launch, **more)
+
+
+def answer(question: analysis.Question) -> analysis.Answer | None:
+    """The real analyst's answer, remembered across worlds."""
+    if isinstance(question, analysis.Discard):
+        return None
+    if isinstance(question, analysis.Analyse):
+        return _summary()
+    arguments = (*question.arguments[:2], bytes(4))  # No index or condition depends on k.
+    return _proof(msgspec.structs.replace(question, program=0, arguments=arguments))
+
+
+@cache
+def _analyst() -> Any:
+    from outboard.kernels.analyst import Analyst
+
+    return Analyst()
+
+
+@cache
+def _summary() -> Any:
+    return _analyst().answer(analysis.Analyse(0, RECIPE, None))
+
+
+@cache
+def _proof(question: analysis.Prove) -> Any:
+    return _analyst().answer(question)

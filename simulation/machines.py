@@ -1,0 +1,179 @@
+"""Simulated machines, and the channels through which the driver's peers reach them."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from outboard.planner.profiles import Profile
+from outboard.protocol import analysis
+from outboard.protocol import messages as m
+from outboard.protocol.arena import Arena
+from outboard.protocol.frames import Frame, FrameReader
+from simulation.clock import Clock
+from simulation.links import Direct, Piped
+from simulation.worker import Crash, Device, Worker
+
+_RETRY_SECONDS = 0.25
+
+
+class SimulatedChannel:
+    """Stands in for `transport.channel.Channel`."""
+
+    def __init__(self) -> None:
+        self.unsent = bytearray()
+        self.arrived: list[Frame] = []
+        self.closed = False
+        self._reader = FrameReader()
+
+    def flush(self) -> None:
+        for frame in self._reader.feed(bytes(self.unsent)):
+            self.take(frame)
+        self.unsent.clear()
+
+    def take(self, frame: Frame) -> None:
+        raise NotImplementedError
+
+    def receive(self) -> list[Frame]:
+        frames = self.arrived.copy()
+        self.arrived.clear()
+        return frames
+
+    def close(self) -> None:
+        self.closed = True
+
+
+class Machine:
+    """The local device, or with a `link` a server."""
+
+    def __init__(self, device: Device, link: Profile | None = None) -> None:
+        self.device = device
+        self.link = link
+        self.up = True
+        self.session: Session | None = None
+
+    @property
+    def pipe(self) -> Piped | None:
+        wire = self.session and self.session.wire
+        return wire if isinstance(wire, Piped) else None
+
+    def kill(self, noticed_after: float = 0) -> None:
+        """Lose the machine until `up` is set again."""
+        self.up = False
+        if self.session:
+            self.session.end("link", noticed_after)
+
+    def crash(self) -> None:
+        if self.session:
+            self.session.end("crash")
+
+
+class Session(SimulatedChannel):
+    """One worker, and whatever lies between it and the client."""
+
+    def __init__(self, machine: Machine, clock: Clock, arena: Arena) -> None:
+        super().__init__()
+        machine.session = self
+        self.worker = Worker(machine.device)
+        self.wire: Direct | Piped | None = None
+        self._machine = machine
+        self._clock = clock
+        self._arena = arena
+        self._early: list[Frame] = []
+        self._commands: deque[tuple[m.Command, Frame]] = deque()
+        self._busy = self._ended = self._absent = False
+        clock.after(machine.device.start_seconds, self._connect)
+
+    def _connect(self) -> None:
+        if self.closed:
+            return
+        if not self._machine.up:
+            if not self._absent:
+                self._absent = True
+                self._hear(Frame(m.encode([m.Absent("the simulated server is away.")])))
+            self._clock.after(_RETRY_SECONDS, self._connect)
+            return
+        ends = (self._clock, self._arena, self._at_worker, self._hear)
+        self.wire = Piped(*ends, self._machine.link) if self._machine.link else Direct(*ends)
+        self._reply([m.Ready(self._machine.device.describe())])
+        for frame in self._early:
+            self.wire.up(frame)
+
+    def end(self, cause: Literal["link", "crash"], noticed_after: float = 0) -> None:
+        if self.wire and not self._ended:
+            self._ended = True
+            self.wire.close()
+            lost = m.Lost(f"the simulated member was lost ({cause}).", cause)
+            self._clock.after(noticed_after, partial(self.arrived.append, Frame(m.encode([lost]))))
+
+    def close(self) -> None:
+        super().close()
+        self.end("link")
+
+    def _hear(self, frame: Frame) -> None:
+        if not self._ended:
+            self.arrived.append(frame)
+
+    def take(self, frame: Frame) -> None:
+        if self.wire:
+            self.wire.up(frame)
+        else:
+            self._early.append(frame)
+
+    def _at_worker(self, frame: Frame) -> None:
+        self._commands += [(command, frame) for command in m.decode_commands(frame.body)]
+        if not self._busy:
+            self._work([])
+
+    def _work(self, replies: list[m.Reply]) -> None:
+        """Run commands up to the next that takes time, and reply to them together."""
+        assert self.wire is not None
+        self._busy = False
+        while self._commands and not (self._ended or self._busy):
+            command, frame = self._commands.popleft()
+            place = self.wire.arena.slice(frame.at, frame.payload + frame.room)
+            try:
+                seconds, more = self.worker.run(command, place)
+            except Crash:
+                return self.end("crash")
+            if seconds:
+                self._busy = True
+                self._clock.after(seconds, partial(self._work, more))
+            elif frame.room and self.worker.count == frame.count:
+                assert isinstance(more[0], m.Data) and more[0].data
+                place[:] = more[0].data
+                self._reply(replies)
+                self._reply([m.Data(None), *more[1:]], frame)
+                replies = []
+            else:
+                replies += more
+        return self._reply(replies)
+
+    def _reply(self, replies: list[m.Reply], room: Frame | None = None) -> None:
+        assert self.wire is not None
+        if replies and not self._ended:
+            count = replies[-1].count if isinstance(replies[-1], m.Done) else 0
+            at, size = (room.at, room.room) if room else (0, 0)
+            self.wire.down(Frame(m.encode(replies), at, size, 0, count))
+
+
+class AnalystChannel(SimulatedChannel):
+    """Answers come from `answer`, each a fixed time after the last."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        answer: Callable[[analysis.Question], analysis.Answer | None],
+        seconds: float,
+    ) -> None:
+        super().__init__()
+        self._clock = clock
+        self._answer = answer
+        self._seconds = seconds
+        self._free = 0.0
+
+    def take(self, frame: Frame) -> None:
+        for question in analysis.decode_questions(frame.body):
+            if (answer := self._answer(question)) is not None:
+                self._free = max(self._free, self._clock()) + self._seconds
+                self._clock.at(self._free, partial(self.arrived.append, Frame(m.encode([answer]))))

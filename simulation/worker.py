@@ -1,0 +1,90 @@
+"""A simulated worker: real bytes, kernels written in Python, and time that is only said to pass."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outboard.coherence.region import from_box, intervals
+from outboard.protocol import messages as m
+
+Bytes = NDArray[np.uint8]
+
+
+class Crash(Exception):
+    """Raised by a kernel to kill its worker."""
+
+
+class Device(NamedTuple):
+    signatures: Callable[[m.Recipe], tuple[m.Signature, ...]]
+    launch: Callable[[m.Launch, list[Any]], tuple[float, bytes]]
+    """Runs a launch on its arguments, with arrays for buffers. Gives its seconds and output."""
+    build_seconds: float = 0.05
+    start_seconds: float = 0.02
+    name: str = "simulated"
+    memory: int = 1 << 36
+
+    def describe(self) -> m.Description:
+        sizes = {"GLOBAL_MEM_SIZE": self.memory, "MAX_MEM_ALLOC_SIZE": self.memory}
+        return m.Description({"NAME": self.name, **sizes}, [])
+
+
+class Worker:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.buffers: dict[int, Bytes] = {}
+        self.programs: set[int] = set()
+        self.count = 0
+
+    def run(self, command: m.Command, payload: memoryview) -> tuple[float, list[m.Reply]]:
+        """How long a command takes, and its replies."""
+        self.count += 1
+        seconds = 0.0
+        replies: list[m.Reply] = []
+        match command:
+            case m.Allocate(buffer, size):
+                assert buffer not in self.buffers
+                self.buffers[buffer] = np.zeros(size, np.uint8)
+            case m.Free(buffer):
+                del self.buffers[buffer]
+            case m.Write(buffer, region, data):
+                self._scatter(buffer, region, payload if data is None else data)
+            case m.Read(buffer, region):
+                replies.append(m.Data(self._gather(buffer, region)))
+            case m.Copy(source, target, source_box, target_box, shape):
+                data = self._gather(source, from_box(source_box, shape))
+                self._scatter(target, from_box(target_box, shape), data)
+            case m.Fill(buffer, start, end, pattern):
+                self._scatter(buffer, (start, end), pattern * ((end - start) // len(pattern)))
+            case m.Build(program, recipe):
+                assert program not in self.programs
+                self.programs.add(program)
+                kernels = self.device.signatures(m.decode_recipe(recipe or payload))
+                seconds = self.device.build_seconds
+                replies.append(m.Built(program, 0, "", kernels))
+            case m.Forget(program):
+                self.programs.remove(program)
+            case m.Probe(names):
+                replies.append(m.Macros(dict.fromkeys(names)))
+            case m.Launch():
+                assert command.program in self.programs
+                arguments = [
+                    self.buffers[each.buffer][each.start : each.end]
+                    if isinstance(each, m.BufferArgument | m.ImageArgument)
+                    else each
+                    for each in command.arguments
+                ]
+                seconds, printed = self.device.launch(command, arguments)
+                replies += [m.Printed(self.count, printed)] if printed else []
+        timed = isinstance(command, m.Launch | m.Copy | m.Fill)
+        return seconds, [*replies, m.Done(self.count, [int(seconds * 1e9)] if timed else [])]
+
+    def _gather(self, buffer: int, region: m.Region) -> bytes:
+        return b"".join(self.buffers[buffer][a:b].tobytes() for a, b in intervals(region))
+
+    def _scatter(self, buffer: int, region: m.Region, data: bytes | memoryview) -> None:
+        rest = np.frombuffer(data, np.uint8)
+        for start, end in intervals(region):
+            self.buffers[buffer][start:end], rest = rest[: end - start], rest[end - start :]
+        assert not len(rest)
