@@ -82,6 +82,6 @@ def copy_of(data: bytes | memoryview, arena: Arena) -> Blob:
 
 def expected(size: int, arena: Arena) -> Blob:
     """A blob that a member will fill."""
-    blob = Blob(b"", size) if size <= INLINE_BYTES else SharedBlob(arena, size)
+    blob = Blob(bytes(size), size) if size <= INLINE_BYTES else SharedBlob(arena, size)
     blob.waiters = []
     return blob

@@ -153,11 +153,14 @@ class Recovery:
                 dealer.launch.fail(status)
         for task in tasks:
             task.status = status
-        for buffer, _, writes, _ in {effect for task in set(tasks) for effect in task.effects}:
+        suspect = {effect for task in set(tasks) for effect in task.effects}
+        for buffer, _, writes, _ in suspect:
             if buffer in engine.buffers:
-                spans = buffer.within(writes)
-                unknown = [(a, b) for a, b, (_, blob, _) in spans if not blob or blob.status]
-                self._transfers.ruin(buffer, region.from_intervals(unknown))
+                self._transfers.ruin(buffer, region.intersection(buffer.elsewhere(), writes))
+        for buffer in engine.buffers:
+            for start, end, (holders, blob, _) in list(buffer):
+                if holders and blob and blob.status:  # What a member got from it is no better.
+                    self._transfers.ruin(buffer, (start, end))
 
     def roll_back(self) -> bool:
         """Once the survivors are idle, put the lineage at the head of the backlog."""
