@@ -9,7 +9,7 @@ what the handler receives:
     list        a count and an array of handles: a tuple, or None if the two disagree
     triple      three sizes: a tuple, or None
     range       a size for each dimension, which the `uint` before it counts: a tuple, or None
-    value       a size and an address: a memoryview, or the size alone if the address is NULL
+    value       a size and an address: bytes or a view of them, or the size alone for NULL
     answer      nothing; the shim gives the caller the bytes that the handler returns
     status      nothing; the call returns the handler's handle, and its error code goes here
 

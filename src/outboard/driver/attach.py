@@ -5,17 +5,18 @@ import gc
 import os
 from types import TracebackType
 
-from outboard.cl import constants as cl
 from outboard.cl import signatures
-from outboard.cl.errors import CLError
-from outboard.config.say import say
 from outboard.driver import api, callbacks, lock
+from outboard.driver.faults import error_code
 from outboard.driver.objects import base, device, transfer
 from outboard.driver.pool import pool
 
 
 def attach(platform: int, table: str, embedded: bool) -> tuple[object, ...]:
-    """The handlers by slot, `explain` and `leave`. Racing threads may each call this."""
+    """The handlers by slot, what makes an exception a code, and `leave`.
+
+    Threads that race to start the driver may each call this.
+    """
     if table != signatures.TABLE:
         raise ImportError("its Outboard is not the version that registered the driver")
     lock.acquire()
@@ -31,21 +32,11 @@ def attach(platform: int, table: str, embedded: bool) -> tuple[object, ...]:
                 atexit.register(_LastAtExit().arm)
     finally:
         lock.release()
-    return tuple(api.handlers.get(name) for name, _, _ in signatures.rows()), explain, leave
+    return tuple(api.handlers.get(name) for name, _, _ in signatures.rows()), _explain, leave
 
 
-def explain(call: str, error: Exception, trace: TracebackType | None) -> int:
-    """The error code for an exception that reached the API's edge."""
-    if isinstance(error, CLError):
-        return error.code
-    if isinstance(error, MemoryError | OverflowError):
-        return cl.OUT_OF_HOST_MEMORY
-    place = call
-    while trace:
-        place = f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}"
-        trace = trace.tb_next
-    say(f"{call} met a fault in Outboard: {error!r} at {place}. Please report it.")
-    return cl.OUT_OF_RESOURCES
+def _explain(error: Exception, trace: TracebackType | None) -> int:
+    return error_code(error.with_traceback(trace))
 
 
 def leave() -> None:

@@ -8,6 +8,7 @@ from outboard.cl.errors import CLError
 from outboard.driver import host
 from outboard.driver.lock import acquire, release
 from outboard.driver.objects.base import Table, Watched
+from outboard.driver.pool import pool
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -50,7 +51,11 @@ def unlocked(name: str) -> Callable[[Handler], Handler]:
 def counted(noun: str, live: Table[Any]) -> None:
     """Declares `clRetain<noun>` and `clRelease<noun>`."""
     entry(f"clRetain{noun}")(lambda handle: live[handle].retain())
-    entry(f"clRelease{noun}")(lambda handle: live[handle].release())
+
+    @entry(f"clRelease{noun}")
+    def release_one(handle: int) -> None:
+        live[handle].release()
+        pool.submitted()
 
 
 def watched(name: str, live: Table[Any]) -> None:

@@ -65,8 +65,11 @@ def wait_for_events(handles: Handles) -> None:
         require(event.context is awaited[0].context, cl.INVALID_CONTEXT)
     for event in awaited:
         wait(event)
-    for event in awaited:
-        require(event.status == cl.COMPLETE, cl.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    failed = [event for event in awaited if event.status]
+    for event in failed:
+        if event.queue:
+            event.queue.failure = 0  # This call reports it.
+    require(not failed, cl.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
 
 
 @entry("clCreateUserEvent")

@@ -15,13 +15,21 @@ from outboard.driver.api.base import (
     unlocked,
 )
 from outboard.driver.api.queue import submit
-from outboard.driver.host import text, uint, ulong, word, words
+from outboard.driver.host import WORD, text, uint, ulong, word, words
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.device import device
 from outboard.driver.objects.kernel import Kernel, kernels
+from outboard.driver.objects.memory import Image, Memory, memories
 from outboard.driver.objects.program import programs
 from outboard.driver.objects.queue import queues
+from outboard.driver.objects.sampler import samplers
 from outboard.protocol.messages import Parameter, Range
+
+_HANDLE_SIZE, _unpack_handle, _find_memory = WORD.size, WORD.unpack, memories.get
+_CONFLICTING_FLAG = {
+    cl.KERNEL_ARG_ACCESS_READ_ONLY: cl.MEM_WRITE_ONLY,
+    cl.KERNEL_ARG_ACCESS_WRITE_ONLY: cl.MEM_READ_ONLY,
+}
 
 _GROUP_ANSWERS: Table[Callable[[Kernel], bytes]] = Table(
     cl.INVALID_VALUE,
@@ -71,9 +79,13 @@ def get_group_info(handle: int, device_handle: int, question: int) -> bytes:
 
 @unlocked("clGetKernelArgInfo")
 def get_parameter_info(handle: int, index: int, question: int) -> bytes:
-    parameters = kernels[handle].signature.parameters
-    require(index < len(parameters), cl.INVALID_ARG_INDEX)
-    return _PARAMETER_ANSWERS[question](parameters[index])
+    kernel = kernels[handle]
+    if index >= len(kernel.arguments):
+        raise CLError(cl.INVALID_ARG_INDEX)
+    answer = _PARAMETER_ANSWERS[question]
+    if not kernel.program.has_argument_info:
+        raise CLError(cl.KERNEL_ARG_INFO_NOT_AVAILABLE)
+    return answer(kernel.signature.parameters[index])
 
 
 @entry("clCreateKernel")
@@ -103,22 +115,55 @@ def clone(handle: int) -> int:
 
 
 @unlocked("clSetKernelArg")  # OpenCL leaves it to the program to keep threads off one kernel.
-def set_argument(handle: int, index: int, value: memoryview | int) -> None:
+def set_argument(handle: int, index: int, value: bytes | memoryview | int) -> None:
     kernel = kernels[handle]
     try:
         parameter = kernel.signature.parameters[index]
     except IndexError:
         raise CLError(cl.INVALID_ARG_INDEX) from None
-    if parameter.kind != "value":
-        kernel.set_object(index, parameter, value)
-    elif isinstance(value, int):
+    if type(value) is bytes:  # The two common cases come first, since programs make many of them.
+        if len(value) == parameter.size > 0:
+            kernel.arguments[index] = value
+            return
+        if parameter.kind == "buffer" and len(value) == _HANDLE_SIZE:
+            memory = _find_memory(_unpack_handle(value)[0])
+            if type(memory) is Memory and memory.context is kernel.context:
+                kernel.bind(index, memory)
+                return
+    _set_any(kernel, index, parameter, value)
+
+
+def _set_any(
+    kernel: Kernel, index: int, parameter: Parameter, value: bytes | memoryview | int
+) -> None:
+    """An int is the size that came with a NULL value."""
+    kind = parameter.kind
+    if isinstance(value, int):
+        if kind == "local" and value:
+            return kernel.reserve(index, value)
+        require(kind in ("local", "buffer"), cl.INVALID_ARG_VALUE)
+        require(value == _HANDLE_SIZE, cl.INVALID_ARG_SIZE)
+        return kernel.bind(index, None)
+    require(kind != "local", cl.INVALID_ARG_VALUE)
+    if kind == "value":
+        size = parameter.size or min(len(value), device.info["MAX_PARAMETER_SIZE"])
+        require(len(value) == size > 0, cl.INVALID_ARG_SIZE)
+        kernel.arguments[index] = bytes(value)
+        return None
+
+    require(len(value) == _HANDLE_SIZE, cl.INVALID_ARG_SIZE)
+    (handle,) = _unpack_handle(value)
+    if kind == "sampler":
+        kernel.arguments[index] = samplers[handle].argument
+        return None
+    if kind == "buffer" and not handle:
+        return kernel.bind(index, None)
+    memory = memories[handle]
+    if isinstance(memory, Image) != (kind == "image") or memory.context is not kernel.context:
+        raise CLError(cl.INVALID_MEM_OBJECT)
+    if kind == "image" and memory.flags & _CONFLICTING_FLAG.get(parameter.access, 0):
         raise CLError(cl.INVALID_ARG_VALUE)
-    elif len(value) == parameter.size or (
-        not parameter.size and 0 < len(value) <= device.info["MAX_PARAMETER_SIZE"]
-    ):
-        kernel.arguments[index] = value.tobytes()
-    else:
-        raise CLError(cl.INVALID_ARG_SIZE)
+    return kernel.bind(index, memory)
 
 
 @entry("clEnqueueNDRangeKernel")

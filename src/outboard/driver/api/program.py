@@ -1,7 +1,7 @@
 """Programs: sources, binaries, builds and links."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
@@ -23,9 +23,10 @@ def _binary(program: Program) -> bytes:
     return binary.pack(program.recipe) if program.recipe else b""
 
 
-def _kernel_names(program: Program) -> list[str]:
-    program.executable()
-    return list(program.signatures)
+def _kernel_names(program: Program) -> Collection[str]:
+    if program.code is None:
+        raise CLError(cl.INVALID_PROGRAM_EXECUTABLE)
+    return program.signatures
 
 
 _ANSWERS: Table[Callable[[Program], bytes]] = Table(
@@ -48,7 +49,7 @@ _BUILD_ANSWERS: Table[Callable[[Program], bytes]] = Table(
     cl.INVALID_VALUE,
     {
         cl.PROGRAM_BUILD_STATUS: lambda program: sint(program.status),
-        cl.PROGRAM_BUILD_OPTIONS: lambda program: text(program.options),
+        cl.PROGRAM_BUILD_OPTIONS: lambda program: text(program.options or ""),
         cl.PROGRAM_BUILD_LOG: lambda program: text(program.log),
         cl.PROGRAM_BINARY_TYPE: lambda program: uint(program.binary_type()),
         cl.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE: lambda program: word(0),
@@ -160,7 +161,7 @@ def link(
     for part in parts:
         require(part.binary_type() in _LINKABLE, cl.INVALID_OPERATION)
         require(part.status != cl.BUILD_IN_PROGRESS, cl.INVALID_OPERATION)
-    words = _decoded(options).split()
+    words = (_decoded(options) or "").split()
     library = "-create-library" in words
     require(library or "-enable-link-options" not in words, cl.INVALID_LINKER_OPTIONS)
     recipe = Recipe(
@@ -186,8 +187,8 @@ def _remakable(handle: int, devices: Handles, notify: int, data: int) -> Program
     return program
 
 
-def _decoded(options: bytes | None) -> str:
-    return os.fsdecode(options or b"")
+def _decoded(options: bytes | None) -> str | None:
+    return None if options is None else os.fsdecode(options)
 
 
 def _notify(handle: int, notify: int, data: int) -> None:

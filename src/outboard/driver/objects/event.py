@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from outboard.cl import constants as cl
 from outboard.cl.constants import COMPLETE, QUEUED, SUBMITTED
-from outboard.cl.errors import CLError
 from outboard.driver import callbacks, host
+from outboard.driver.faults import error_code
 from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.context import Context
 
@@ -146,10 +146,8 @@ class Event(Object):
         if self._action and not self.error:
             try:
                 done = self._action(self)
-            except CLError as error:
-                self._fail(error.code)
-            except MemoryError:
-                self._fail(cl.OUT_OF_HOST_MEMORY)
+            except Exception as error:
+                self._fail(error_code(error))
             if self._blockers:
                 return
         if done:

@@ -6,25 +6,19 @@ from math import prod
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
-from outboard.driver.host import WORD
 from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.device import device
 from outboard.driver.objects.event import Action
-from outboard.driver.objects.memory import Image, Memory, memories
+from outboard.driver.objects.memory import Memory
 from outboard.driver.objects.program import Program
-from outboard.driver.objects.sampler import samplers
 from outboard.driver.pool import pool
 from outboard.engine.launch import Use
-from outboard.protocol.messages import Argument, Parameter, Range, Signature
+from outboard.protocol.messages import Argument, Range, Signature
 
 kernels: Table["Kernel"] = registry(cl.INVALID_KERNEL)
 
 _UNSET = -1
 _SIZE_MAX = 2 * sys.maxsize + 1
-_CONFLICTING_FLAG = {
-    cl.KERNEL_ARG_ACCESS_READ_ONLY: cl.MEM_WRITE_ONLY,
-    cl.KERNEL_ARG_ACCESS_WRITE_ONLY: cl.MEM_READ_ONLY,
-}
 
 Geometry = tuple[Range | None, Range, Range | None]
 """A launch's offset, size and group."""
@@ -50,7 +44,7 @@ class Kernel(Object):
         self.signature = signature
         self.group_limit: int = min(signature.group_limit, device.info["MAX_WORK_GROUP_SIZE"])
         self.arguments: list[Argument] = [_UNSET] * len(signature.parameters)
-        self._memories: dict[int, Memory] = {}
+        self._memories: list[Memory | None] = [None] * len(self.arguments)
         """The arguments that are memory objects. The kernel does not hold them; a launch does."""
         self._bound: tuple[tuple[Memory, ...], tuple[Use, ...]] | None = None
         self._asked: Geometry | None = None
@@ -67,44 +61,17 @@ class Kernel(Object):
         self.program.kernels -= 1
         super().destroy()
 
-    def set_object(self, index: int, parameter: Parameter, value: memoryview | int) -> None:
-        """Sets an argument that is not a plain value. An int is the size given with NULL."""
-        kind = parameter.kind
-        if kind == "local":
-            if not isinstance(value, int):
-                raise CLError(cl.INVALID_ARG_VALUE)
-            if not value:
-                raise CLError(cl.INVALID_ARG_SIZE)
-            if value != self.arguments[index]:
-                self.arguments[index] = value
-                self._bound = None
-            return
-
-        if isinstance(value, int):
-            if kind != "buffer":
-                raise CLError(cl.INVALID_ARG_VALUE)
-            size, handle = value, 0
-        elif (size := len(value)) == WORD.size:
-            (handle,) = WORD.unpack(value)
-        if size != WORD.size:
-            raise CLError(cl.INVALID_ARG_SIZE)
-
-        if kind == "sampler":
-            self.arguments[index] = samplers[handle].argument
-        elif handle or kind == "image":
-            memory = memories[handle]
-            if memory.argument is self.arguments[index]:
-                return
-            if isinstance(memory, Image) != (kind == "image") or memory.context is not self.context:
-                raise CLError(cl.INVALID_MEM_OBJECT)
-            if kind == "image" and memory.flags & _CONFLICTING_FLAG.get(parameter.access, 0):
-                raise CLError(cl.INVALID_ARG_VALUE)
-            self.arguments[index] = memory.argument
+    def bind(self, index: int, memory: Memory | None) -> None:
+        argument = memory.argument if memory else None
+        if argument is not self.arguments[index]:
+            self.arguments[index] = argument
             self._memories[index] = memory
             self._bound = None
-        else:
-            self.arguments[index] = None
-            self._memories.pop(index, None)
+
+    def reserve(self, index: int, size: int) -> None:
+        """Sets an argument that is local memory."""
+        if size != self.arguments[index]:
+            self.arguments[index] = size
             self._bound = None
 
     def local_memory(self) -> int:
@@ -113,7 +80,7 @@ class Kernel(Object):
 
     def launch(self, asked: Geometry) -> tuple[Action | None, tuple[Memory, ...]]:
         """A launch with the arguments as they are now, and the memory objects that it needs."""
-        held, uses = self._bound or self._bind()
+        held, uses = self._bound or self._prepare()
         for memory in held:
             if not memory.holds:
                 raise CLError(cl.INVALID_KERNEL_ARGS)
@@ -125,7 +92,7 @@ class Kernel(Object):
         what = self.program.executable(), self.signature, tuple(self.arguments), uses
         return partial(pool.engine.launch, *what, *self._geometry), held
 
-    def _bind(self) -> tuple[tuple[Memory, ...], tuple[Use, ...]]:
+    def _prepare(self) -> tuple[tuple[Memory, ...], tuple[Use, ...]]:
         local = self.signature.local_memory
         for argument in self.arguments:
             if type(argument) is int:
@@ -144,9 +111,10 @@ class Kernel(Object):
                 not memory.flags & cl.MEM_READ_ONLY
                 and parameters[index].access != cl.KERNEL_ARG_ACCESS_READ_ONLY,
             )
-            for index, memory in sorted(self._memories.items())
+            for index, memory in enumerate(self._memories)
+            if memory
         ]
-        self._bound = tuple(self._memories.values()), tuple(uses)
+        self._bound = tuple(filter(None, self._memories)), tuple(uses)
         return self._bound
 
     def _check(self, offset: Range | None, size: Range, group: Range | None) -> Geometry | None:

@@ -77,7 +77,6 @@ class Memory(Watched):
     def destroy(self) -> None:
         if not self.parent:
             pool.engine.release(self.storage)
-            pool.submitted()
         self._mirror = None
         super().destroy()
 

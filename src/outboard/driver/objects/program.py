@@ -35,10 +35,12 @@ class Program(Object):
         self.recipe = recipe
         """What its binary holds, if it has one."""
         self.status = cl.BUILD_NONE
-        self.options = ""
+        self.options: str | None = None
         self.log = ""
         self.code: Code | None = None
         self.signatures: dict[str, Signature] = {}
+        self.has_argument_info = False
+        """Workers always have it. As on PoCL, so does a program, unless its options omit it."""
         self.kernels = 0
         """How many kernel objects it has."""
         self._outcome: int | None = None
@@ -51,16 +53,16 @@ class Program(Object):
             raise CLError(cl.INVALID_PROGRAM_EXECUTABLE)
         return self.code
 
-    def from_source(self, call: int, options: str, headers: dict[str, bytes]) -> int:
+    def from_source(self, call: int, options: str | None, headers: dict[str, bytes]) -> int:
         """Builds or compiles. Like `make`, returns 0 or an error code."""
         try:
-            unit = sources.gather(self.source or b"", options, headers)
+            unit = sources.gather(self.source or b"", options or "", headers)
         except sources.TooLarge:
             self.options = options
             return self._too_large(call)
         return self.make(call, Recipe((unit,), "build" if call == BUILD else "compile"), options)
 
-    def make(self, call: int, recipe: Recipe, options: str) -> int:
+    def make(self, call: int, recipe: Recipe, options: str | None) -> int:
         self.options = options
         self._forget()
         try:
@@ -83,6 +85,8 @@ class Program(Object):
             return self._fail(call, status)
         self.status = cl.BUILD_SUCCESS
         self.recipe = recipe
+        asked = (options, *(unit.options for unit in recipe.units))
+        self.has_argument_info = any(o is None or "-cl-kernel-arg-info" in o for o in asked)
         if self.binary_type() == cl.PROGRAM_BINARY_TYPE_EXECUTABLE:
             self.code = code
             self.signatures = {signature.name: signature for signature in built.kernels}
@@ -121,6 +125,5 @@ class Program(Object):
     def _forget(self) -> None:
         if self.code is not None:
             pool.engine.forget(self.code)
-            pool.submitted()
         self.code = None
         self.signatures = {}

@@ -2,7 +2,7 @@
 #include "python.h"
 
 enum { OUT_OF_RESOURCES = -5, OUT_OF_HOST_MEMORY = -6, INVALID_VALUE = -30, NO_PLATFORM = -1001 };
-enum { MOST_ARGUMENTS = 16 };
+enum { MOST_ARGUMENTS = 16, PAGE = 4096 };
 
 /* Like every handle, the platform begins with the dispatch table. */
 static void *const *platform = dispatch;
@@ -92,6 +92,12 @@ static PyObject *words(const size_t *array, size_t count) {
     return tuple;
 }
 
+/* The size may be wrong, so copy only from the one page that is sure to be there. */
+static PyObject *value(char *address, size_t size) {
+    if (size <= PAGE - (size_t)address % PAGE) return py.PyBytes_FromStringAndSize(address, size);
+    return py.PyMemoryView_FromMemory(address, Py_MIN(size, (size_t)PY_SSIZE_T_MAX), PyBUF_READ);
+}
+
 struct answer {
     bool wanted;
     size_t room, *size;
@@ -128,9 +134,7 @@ static PyObject *convert(const char *format, va_list from, struct answer *answer
         case 'v':
             size = va_arg(from, size_t);
             address = va_arg(from, void *);
-            *item++ = address ? py.PyMemoryView_FromMemory(
-                                    address, Py_MIN(size, (size_t)PY_SSIZE_T_MAX), PyBUF_READ)
-                              : py.PyLong_FromSize_t(size);
+            *item++ = address ? value(address, size) : py.PyLong_FromSize_t(size);
             break;
         case 'a':
         case 'A':
@@ -160,7 +164,7 @@ static int32_t give(const struct answer *answer, PyObject *result) {
 }
 
 /* The error code for the exception that is set. */
-static int32_t failure(int slot) {
+static int32_t failure(void) {
     if (!py.PyErr_GivenExceptionMatches(py.PyErr_Occurred(), *py.PyExc_Exception)) {
         raise_later(); /* KeyboardInterrupt and its kind are the program's. */
         return OUT_OF_RESOURCES;
@@ -168,8 +172,7 @@ static int32_t failure(int slot) {
     PyObject *type, *value, *trace;
     py.PyErr_Fetch(&type, &value, &trace);
     py.PyErr_NormalizeException(&type, &value, &trace);
-    PyObject *code = py.PyObject_CallFunction(explain, "sOO", names[slot], value,
-                                              trace ? trace : none);
+    PyObject *code = py.PyObject_CallFunction(explain, "OO", value, trace ? trace : none);
     int32_t status = code ? py.PyLong_AsLong(code) : OUT_OF_HOST_MEMORY;
     py.PyErr_Clear();
     PyObject *spent[] = {type, value, trace, code};
@@ -196,7 +199,7 @@ void *call(int slot, int32_t *status, const char *format, ...) {
     void *handle = NULL;
     if (result && answer.wanted) *status = give(&answer, result);
     else if (result && result != none) handle = py.PyLong_AsVoidPtr(result);
-    if (py.PyErr_Occurred()) *status = failure(slot);
+    if (py.PyErr_Occurred()) *status = failure();
     py.Py_DecRef(arguments);
     py.Py_DecRef(result);
     depart(&visit);

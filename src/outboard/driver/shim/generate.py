@@ -31,14 +31,12 @@ def entry_points() -> str:
     """The whole C file."""
     rows = signatures.rows()
     slots = ", ".join(name if kinds or fixed else "NULL" for name, kinds, fixed in rows)
-    names = ", ".join(f'"{name}"' for name, _, _ in rows)
     boot = Path(__file__).with_name("boot.py").read_text()
     return "\n".join(
         [
             '#include "shim.h"',
             *(_function(slot, *row) for slot, row in enumerate(rows) if row[1] or row[2]),
             f"void *const dispatch[] = {{{slots}}};",
-            f"const char *const names[] = {{{names}}};",
             f"const char table[] = {json.dumps(signatures.TABLE)};",
             f"const char boot[] = {json.dumps(boot)};\n",
         ]

@@ -13,7 +13,7 @@
     X(PyDict_GetItemString) X(PyObject_CallFunction) X(PyObject_CallObject) X(PyObject_IsTrue)     \
     X(PyTuple_New) X(PyTuple_GetItem) X(PyTuple_SetItem) X(PyLong_FromLong) X(PyLong_FromSize_t)   \
     X(PyLong_FromUnsignedLongLong) X(PyLong_AsLong) X(PyLong_AsVoidPtr) X(PyBytes_FromString)      \
-    X(PyBytes_AsStringAndSize) X(PyMemoryView_FromMemory)
+    X(PyBytes_AsStringAndSize) X(PyBytes_FromStringAndSize) X(PyMemoryView_FromMemory)
 
 /* Needed only in a Python that the shim starts, which is the version that it was built for. */
 #define STARTING(X)                                                                                \

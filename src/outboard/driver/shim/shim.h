@@ -7,7 +7,6 @@
 
 /* Generated from cl/signatures.py and boot.py. */
 extern void *const dispatch[];
-extern const char *const names[];
 extern const char table[], boot[];
 
 /* Runs the handler in `slot` and returns its handle, if it makes one. `format` has a letter for

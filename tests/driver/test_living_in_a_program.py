@@ -1,0 +1,120 @@
+"""The driver is a guest: whatever its host does, it must neither break nor be noticed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from outboard.driver import registration
+from tests.conftest import environment
+
+PROGRAMS = Path(__file__).with_name("programs")
+ROOT = {
+    "PYTHONPATH": str(Path(__file__).parents[2]),
+    "PYTHONWARNINGS": "ignore::DeprecationWarning",
+}
+
+
+@pytest.fixture(scope="module")
+def host(compile_c):
+    return compile_c(PROGRAMS / "host.c")
+
+
+@pytest.mark.parametrize("mode", ["threads", "forks", "exits", "starts_another"])
+def test_a_c_program(run, host, mode):
+    assert run([host, mode]).stderr == ""
+
+
+def test_a_c_programs_variables_locale_and_signals_are_its_own(run, host, tmp_path):
+    (tmp_path / "msgspec.py").write_text("raise SystemExit")
+    variables = ["PYTHONHOME=/nowhere", f"PYTHONPATH={tmp_path}", "LC_ALL=C.UTF-8"]
+    assert run(["env", *variables, host, "unnoticed"], "local").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("mode", "printed"),
+    [
+        ("interrupted_while_waiting", "7 7"),
+        ("interrupted_at_any_moment", "1"),
+        ("collected_during_calls", "200"),
+        ("unwinding", "kept"),
+        ("exiting", "[0 1 2]"),
+        ("forking", "5 1"),
+    ],
+)
+def test_a_python_program(run, mode, printed):
+    result = run([sys.executable, PROGRAMS / "host.py", mode], "local", env=ROOT)
+    assert (result.stdout.strip(), result.stderr) == (printed, "")
+
+
+def test_a_python_without_outboard_borrows_it_and_stays_light(run):
+    script = """if True:
+        import ctypes, sys
+        cl = ctypes.CDLL("libOpenCL.so.1")
+        assert cl.clCreateContextFromType(None, ctypes.c_uint64(4), None, None, None)
+        print(sys.path[0], *{"ssl", "numpy", "pyopencl", "asyncio", "clang"} & set(sys.modules))
+    """
+    assert run([sys.executable, "-S", "-c", script]).stdout == "\n"
+
+
+def test_a_python_of_another_version_is_told_what_to_install(tmp_path):
+    manifest = registration.install(tmp_path).with_name("outboard") / "manifest"
+    version = "\0{}.{}\0".format(*sys.version_info)
+    manifest.write_text(manifest.read_text().replace(version, "\x003.0\0"))
+    script = "import ctypes; print(ctypes.CDLL('libOpenCL.so.1').clGetPlatformIDs(1, bytes(8), 0))"
+    variables = environment(tmp_path, OCL_ICD_VENDORS=str(tmp_path))
+    command = [sys.executable, "-IS", "-c", script]
+    result = subprocess.run(command, env=variables, capture_output=True, text=True)
+    (line,) = result.stderr.splitlines()
+    assert result.stdout == "-1001\n"
+    assert f"{sys.executable} -m pip install" in line
+
+
+def test_installed_it_sits_beside_other_platforms_and_never_loads_itself(run, tmp_path):
+    vendors = tmp_path / "vendors"
+    vendors.mkdir()
+    for icd in Path("/etc/OpenCL/vendors").glob("pocl*.icd"):
+        (vendors / icd.name).write_bytes(icd.read_bytes())
+
+    def listed(**variables):
+        return run(
+            ["clinfo", "-l"], None, env={"OCL_ICD_VENDORS": str(vendors), **variables}
+        ).stdout
+
+    alone = listed()
+    registration.install(vendors)
+    assert "Device #0: Outboard" in listed() and "Portable" in listed()
+    assert listed(OUTBOARD_INSIDE="1") == alone
+    registration.uninstall(vendors)
+    assert listed() == alone
+    assert not list(vendors.glob("*outboard*"))
+
+
+def test_it_stands_in_for_a_loader(run, tmp_path):
+    folder, program = registration.install(tmp_path).with_name("outboard"), tmp_path / "host"
+    flags = ["-DCL_TARGET_OPENCL_VERSION=300", f"-L{folder}", "-lOpenCL", "-pthread"]
+    subprocess.run(["cc", "-o", program, PROGRAMS / "host.c", *flags], check=True)
+    variables = {"LD_LIBRARY_PATH": str(folder), "OUTBOARD_POLICY": "local"}
+    assert str(folder) in run(["ldd", program], None, env=variables).stdout
+    assert run([program, "unnoticed"], None, env=variables).stderr == ""
+
+
+def test_listing_the_device_does_not_wait_for_a_server(run):
+    script = """if True:
+        import ctypes, sys
+        cl, count = ctypes.CDLL("libOpenCL.so.1"), ctypes.c_uint()
+        cl.clGetDeviceIDs(None, ctypes.c_uint64(4), 0, None, ctypes.byref(count))
+        print(count.value, hasattr(sys.modules["outboard.driver.pool"].pool, "engine"))
+    """
+    assert run([sys.executable, "-c", script]).stdout == "1 False\n"
+
+
+def test_a_run_inside_a_run_keeps_the_loaders_first_variables(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", environment(tmp_path, OCL_ICD_FILENAMES="vendor.so"))
+    monkeypatch.setattr(os, "environ", registration.environment())
+    inner = registration.environment()
+    assert inner["OUTBOARD_OCL_ICD_FILENAMES"] == "vendor.so"
+    assert "OCL_ICD_FILENAMES" not in inner
+    assert [icd.name for icd in Path(inner["OCL_ICD_VENDORS"]).glob("*.icd")] == ["outboard.icd"]
