@@ -1,4 +1,4 @@
-"""Questions in, answers out. A question that cannot be answered gets the answer that is always safe."""
+"""Questions in, answers out. What cannot be worked out gets the answer that is always safe."""
 
 from typing import TYPE_CHECKING
 

@@ -1,11 +1,13 @@
 """C's conversions and operators, on symbolic values."""
 
+from collections.abc import Callable
+
 from outboard.kernels import terms, types
 from outboard.kernels.summary import NOWHERE
 from outboard.kernels.terms import LONG, ONE, ZERO, Term, const, less, make, negate, wrap
 from outboard.kernels.types import Type, Value
 
-COMPARISONS = {
+COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
     "<": less,
     ">": lambda a, b: less(b, a),
     "<=": lambda a, b: negate(less(b, a)),
@@ -85,5 +87,6 @@ def _lane(operator: str, a: Term, b: Term, type_: Type) -> Term:
         case "*":
             return fit(a * b, type_)
         case "<<" | ">>":
-            b = make("&", b, const(8 * type_.size - 1))
+            mask = 8 * type_.size - 1
+            b = const(b.data & mask) if b.op == "const" else make("&", b, const(mask))
     return fit(make(operator, a, b, data=type_.bounds), type_)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from math import prod
+from typing import Any
 
 from outboard.kernels import pieces, solver
 from outboard.kernels.cells import EVERYWHERE, SOMEWHERE, Cell, Linear, Variable, constant
@@ -153,7 +154,12 @@ class Evaluation:
 
     def _bound(self, term: Term) -> Variable:
         """A loop's counter, which ends at the first iteration that nothing goes on from."""
-        memories = self._values, self._conditions, self._guards, self._divisions
+        memories: list[dict[Any, Any]] = [
+            self._values,
+            self._conditions,
+            self._guards,
+            self._divisions,
+        ]
         sizes = [len(memory) for memory in memories]
         endless = Variable((0, _ENDLESS), depth=term.newest)
         self._values[term] = [(EVERYWHERE, Linear.of(endless))]

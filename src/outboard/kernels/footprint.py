@@ -15,7 +15,7 @@ from outboard.kernels.summary import Touch
 from outboard.kernels.terms import const, equal
 from outboard.protocol.messages import BufferArgument, ImageArgument, Region
 
-_NOTHING = Spans(*[np.empty(0, np.int64)] * 3)
+_NOTHING = Spans(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 class Sweep(NamedTuple):

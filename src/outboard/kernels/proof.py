@@ -127,7 +127,8 @@ class _Prover:
                 if verb == "writes":
                     return f"{store.line}: two parts may write the same bytes of {names}"
                 load = _culprit(reads, slabs, byte)
-                return f"{load.line}: one part may read bytes of {names} that another writes at {store.line}"
+                where = "" if load.line == store.line else f" at {store.line}"
+                return f"{load.line}: one part may read bytes of {names} that another writes{where}"
         if sum(len(s.slab) for found in footprints.values() for s in found) > 48 * REGION_INTERVALS:
             return "the parts' regions have too many intervals in all"
         return ""

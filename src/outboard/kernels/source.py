@@ -45,8 +45,7 @@ class Source:
         arguments = ["-x", "cl", "-target", "spir64", "-w", "-isystem", libclang.RESOURCES]
         arguments += ["-I", _ROOT, "-include", _ROOT + _MACROS]
         arguments += options.arguments(self.unit.options)
-        # libclang finds a file in memory only by the very name that it was given.
-        files = [(_ROOT + dot + n, text) for n, text in self.files.items() for dot in ("", "./")]
+        files = [(_ROOT + name, text) for name, text in self.files.items()]
         try:
             parsed = TranslationUnit.from_source(
                 _ROOT + MAIN, arguments, files, TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
@@ -77,7 +76,9 @@ class Source:
 
     def line_of(self, location: Any) -> str:
         file = self.file_of(location)
-        return f"line {location.line}" + ("" if file in (MAIN, "") else f" of {file}")
+        return f"line {location.line}" + (
+            "" if file in (MAIN, "") else f" of {posixpath.basename(file)}"
+        )
 
     def is_plain(self, location: Any) -> bool:
         """Whether the text there is what the parser saw, with no macro at work."""

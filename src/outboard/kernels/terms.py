@@ -7,7 +7,7 @@ so `is` compares them.
 | --- | --- | --- |
 | const | the number | |
 | argument | parameter, `Slot` | an integer inside a value argument |
-| image | axis, or 3 | the extent, or pixel size, of the image whose parameter number is its operand |
+| image | axis, or 3 | the extent, or pixel size, of the parameter that its operand numbers |
 | range | function, dimension | a work-item function |
 | unknown, maybe | bounds, none | a number or a condition that depends on data |
 | counter, reached | | a loop's iteration number; whether its operand's loop gets that far |

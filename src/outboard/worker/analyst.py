@@ -1,4 +1,4 @@
-"""The analyst's process: it reads kernels on the client, where a crash or a hang harms no program."""
+"""The analyst's process: it reads kernels where a crash or a hang harms no program."""
 
 import faulthandler
 import os
@@ -42,7 +42,7 @@ def answer_in_time(analyst: Analyst, question: Question, seconds: float) -> Answ
 
     signal.signal(signal.SIGALRM, interrupt)
     with open(os.devnull, "w") as nowhere:
-        # No signal interrupts libclang itself. The driver takes the end of this process in its stride.
+        # No signal interrupts libclang itself. The driver survives the end of this process.
         faulthandler.dump_traceback_later(seconds + 1, exit=True, file=nowhere)
         try:
             try:
