@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from outboard.config.say import printable
 from outboard.engine.engine import Engine
+from outboard.engine.journal import Prepared
 from outboard.engine.member import Member
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
@@ -136,7 +137,9 @@ class AnalystPeer:
     alarm = _NEVER
 
     def __init__(self, engine: Engine, start: Callable[[], Channel]) -> None:
+        self._engine = engine
         self._analysis = engine.analysis
+        self._busy_since = 0.0
         self._start = start
         self.channel: Channel | None = None
 
@@ -146,6 +149,8 @@ class AnalystPeer:
             for question in questions:
                 self.channel.unsent += Frame(m.encode([question])).pack()
             questions.clear()
+            if not self._busy_since and not self._analysis.idle:
+                self._busy_since = self._engine.now()
         if self.channel and self.channel.unsent:
             self.channel.flush()
 
@@ -155,6 +160,10 @@ class AnalystPeer:
             for frame in self.channel.receive():
                 for answer in analysis.decode_answers(frame.body):
                     self._analysis.receive(answer)
+                    now = self._engine.now()
+                    if self._engine.journal is not None:
+                        self._engine.journal.append(Prepared(None, self._busy_since or now, now))
+                    self._busy_since = 0.0 if self._analysis.idle else now
         except (EOFError, m.ProtocolError):
             self.channel.close()
             self.channel = None

@@ -18,11 +18,11 @@ from outboard.config.say import UserError, say
 from outboard.driver.builds import StoredBuilds
 from outboard.driver.peers import AnalystPeer, MemberPeer
 from outboard.driver.pump import Pump
+from outboard.driver.recording import Recording
 from outboard.engine.engine import Engine
-from outboard.engine.journal import Journal
 from outboard.engine.member import Member
 from outboard.protocol.arena import Arena
-from outboard.protocol.messages import Description, encode
+from outboard.protocol.messages import Description
 from outboard.transport import descriptions, spawn
 from outboard.transport.channel import Channel
 from outboard.worker import presence
@@ -49,6 +49,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._pump: Pump | None = None
+        self._recording: Recording | None = None
         self._peers: list[MemberPeer | AnalystPeer] = []
         self.descriptions = []
 
@@ -87,15 +88,16 @@ class Pool:
             return
         if not self._seats:
             raise CLError(cl.DEVICE_NOT_AVAILABLE)
-        pump = self._pump or self._open()
+        if not self._pump:
+            self._open()
         members = self.engine.members
-        pump.wait(lambda: all(member.description for member in self.engine.placement.expected))
+        self.wait(lambda: all(member.description for member in self.engine.placement.expected))
         present = [member for member in members if member.state != "gone"]
         self.descriptions = [member.description for member in present if member.description]
         if not self.descriptions:
             raise CLError(cl.DEVICE_NOT_AVAILABLE)
 
-    def _open(self) -> Pump:
+    def _open(self) -> None:
         chosen, seats = self._settings, self._seats
         self._memory, mapping = spawn.shared_memory()
         arena = Arena(mapping)
@@ -111,8 +113,8 @@ class Pool:
             analyst=all(PathFinder.find_spec(name) for name in ("clang", "islpy")),
             builds=StoredBuilds(),
         )
-        if os.environ.get("OUTBOARD_JOURNAL"):
-            engine.journal = []
+        if os.environ.get("OUTBOARD_TAP") or os.environ.get("OUTBOARD_JOURNAL"):
+            self._recording = Recording(engine)
         for member in members:
             peer = MemberPeer(engine, member, self._starter(member), self._admit, chosen.patience)
             self._peers.append(peer)
@@ -120,7 +122,8 @@ class Pool:
         self._pump = pump = Pump(engine, self._peers)
         # The calls that every command makes go straight to the pump.
         self.submitted = pump.submitted  # type: ignore[method-assign]
-        return pump
+        if self._recording:
+            self.wait = self._recording.timed(pump.wait)  # type: ignore[method-assign, assignment]
 
     def _starter(self, member: Member) -> Callable[[], Channel]:
         chosen = self._settings
@@ -152,8 +155,8 @@ class Pool:
         if self._pump:
             self._pump.flush()
 
-    def wait(self, done: Callable[[], bool]) -> None:
-        """Block until `done()`, with the lock released meanwhile."""
+    def wait(self, done: Callable[[], bool], command: int = 0) -> None:
+        """Block until `done()`, with the lock released meanwhile. `command` is for the journal."""
         assert self._pump is not None
         self._pump.wait(done)
 
@@ -168,11 +171,8 @@ class Pool:
 
     def close(self) -> None:
         """The program is exiting. Members end when its sockets close."""
-        if self._pump and self.engine.journal is not None:
-            journal = Journal([member.name for member in self.engine.members], self.engine.journal)
-            path = os.path.join(os.environ["OUTBOARD_JOURNAL"], f"{os.getpid()}.journal")
-            with contextlib.suppress(OSError), open(path, "wb") as file:
-                file.write(encode(journal))
+        if self._recording:
+            self._recording.close()
 
     def forget(self) -> None:
         """In a forked child: let go of the parent's members, without touching what they share."""
@@ -181,6 +181,8 @@ class Pool:
                 peer.channel.close()
         if self._pump:
             os.close(self._memory)
+        if self._recording:
+            self._recording.forget()
         self.__dict__.clear()
         Pool.__init__(self)
 

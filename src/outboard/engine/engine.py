@@ -293,7 +293,7 @@ class Engine:
         newcomer = member not in self.placement.usable
         member.description = description
         member.state = "ready"
-        self._changed(member, "joined")
+        self._changed(member, "joined", str(description.info.get("NAME", "")))
         if newcomer:
             self.analysis.joined()
 

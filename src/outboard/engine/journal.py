@@ -34,19 +34,68 @@ class Measured(Value, tag=1):
 
 
 class Changed(Value, tag=2):
-    """A member joined or was lost, or a replay began."""
+    """A member has `joined`, was `lost` or `given up`; or its link was `cut` or has `resumed`."""
 
     member: int
     at: float
     what: str
     reason: str = ""
+    """For a member that has joined, its device."""
 
 
-Record = Ran | Measured | Changed
+class Waited(Value, tag=3):
+    """One of the program's threads was blocked."""
+
+    began: float
+    ended: float
+    command: int
+    """The CL_COMMAND_* that it waited for; 0 for a build, a member, or room in the queues."""
+    distant: bool
+    """Whether a server had work outstanding."""
+
+
+class Prepared(Value, tag=4):
+    """A member built a program or, where there is no member, the analyst answered a question."""
+
+    member: int | None
+    began: float
+    ended: float
+    kernels: tuple[str, ...] = ()
+
+
+class Moving(Value, tag=5):
+    """Bulk bytes to and from servers: all that have arrived, and those still to come."""
+
+    at: float
+    done: int
+    left: int
+
+
+class Began(Value, tag=6):
+    """A driver's first record."""
+
+    at: float
+    remote: list[bool]
+    """Which members are servers."""
+
+
+class Ended(Value, tag=7):
+    """The program is exiting. One that is killed leaves no such record."""
+
+    at: float
+
+
+class Dropped(Value, tag=8):
+    """Stands for records that their reader was too slow to take."""
+
+    records: int
+
+
+Record = Ran | Measured | Changed | Waited | Prepared | Moving | Began | Ended | Dropped
 
 
 class Journal(Value):
-    """One process's records, as it leaves them in the folder that OUTBOARD_JOURNAL names."""
+    """One process's records: all of them in OUTBOARD_JOURNAL's folder, or a batch on a tap."""
 
     members: list[str]
     records: list[Record]

@@ -75,6 +75,18 @@ class Member:
     def idle(self) -> bool:
         return self.sent == self.done and not self.outbox
 
+    @property
+    def in_flight(self) -> int:
+        """Bytes of the payloads and rooms that have been sent."""
+        return self._lent_bytes
+
+    @property
+    def queued(self) -> int:
+        """Bytes of the transfers that have not."""
+        uploads = [message.size for message, _ in self.outbox if type(message) is Upload]
+        reads = [subject[1].size for message, subject in self.outbox if type(message) is m.Read]
+        return int(sum(uploads + reads))
+
     def frames(self) -> list[Frame]:
         """All that can be sent now: up to the window, or to bytes that have yet to arrive."""
         frames: list[Frame] = []

@@ -13,6 +13,7 @@ from outboard.cl import constants as cl
 from outboard.coherence.blob import copy_of
 from outboard.config.limits import INLINE_BYTES, SOURCE_BYTES
 from outboard.engine.habits import Habit
+from outboard.engine.journal import Prepared
 from outboard.engine.member import Member
 from outboard.engine.task import Ticket
 from outboard.protocol import messages as m
@@ -61,6 +62,7 @@ class Program:
         self.kernels: dict[str, Kernel] = {}
         self.sent = 0
         """A bit for each member whose present session has been asked to build it."""
+        self.sent_at: dict[Member, float] = {}
         self.answers: dict[Member, m.Built] = {}
         self.parts: Program | None = None
         """The rewritten program that parts run from, for kernels that need one."""
@@ -96,6 +98,7 @@ class Programs:
 
     def _send(self, program: Program, member: Member) -> None:
         program.sent |= member.bit
+        program.sent_at[member] = self._engine.now()
         if len(program.encoded) <= INLINE_BYTES:
             member.outbox.append((m.Build(program.id, program.encoded), None))
         else:
@@ -107,6 +110,10 @@ class Programs:
 
     def answered(self, member: Member, built: m.Built) -> None:
         if program := self._live.get(built.program):
+            if (journal := self._engine.journal) is not None and member in program.sent_at:
+                times = program.sent_at[member], self._engine.now()
+                names = tuple(each.name for each in built.kernels)
+                journal.append(Prepared(member.index, *times, names))
             if self._cache and not built.status and member not in program.answers:
                 self._cache.put(_cache_key(program, member), built)
             self._accept(program, member, built)

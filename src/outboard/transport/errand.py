@@ -10,13 +10,14 @@ from typing import Literal, NoReturn
 
 from outboard.config import pairings, paths, settings, store
 from outboard.config.say import UserError, printable
+from outboard.engine.journal import Changed, Measured, Record
 from outboard.protocol.arena import Arena
 from outboard.protocol.client_end import ClientEnd, Refused
 from outboard.protocol.coding import Index
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Absent, Link, Lost, ProtocolError, encode
 from outboard.protocol.records import Farewell
-from outboard.transport import reasons, spawn, tls
+from outboard.transport import reasons, spawn, tap, tls
 from outboard.transport.channel import Channel
 from outboard.transport.dialler import Dialler
 from outboard.transport.pipe import Pipe
@@ -68,7 +69,8 @@ class _Errand:
         self._said_absent = False
         self._loading = False
         self._noticed: Link | None = None
-        self._noticed_at = 0.0
+        self._noticed_at = self._cut_at = 0.0
+        self._tap = tap.connect([str(self._address)])
 
     def run(self) -> Lost | None:
         """Returns None if it was the driver that ended the session."""
@@ -80,6 +82,9 @@ class _Errand:
             lost = over.lost
         except ProtocolError as error:
             lost = Lost(reasons.broken(self._address, error), "refused")
+        if self._tap:
+            self._record(Measured(0, time.monotonic(), self._end.link()))
+            self._tap.close()
         if self._index.changed:
             with contextlib.suppress(OSError):
                 store.write(self._index_path, dict(self._index.sizes), _INDEX_VERSION)
@@ -108,6 +113,9 @@ class _Errand:
                 self._failed(result)
             else:
                 self._greet(result)
+        if 0 < self._cut_at < end.heard:
+            self._record(Changed(0, self._cut_at, "cut"), Changed(0, end.heard, "resumed"))
+            self._cut_at = 0.0
         end.tick()
         self._mind_silence()
         if end.known:
@@ -123,6 +131,8 @@ class _Errand:
         elif dialled.fingerprint != self._token.fingerprint:
             self._give_up(reasons.impostor(self._address), "refused")
         else:
+            if self._end.known:
+                self._cut_at = self._end.heard
             hello = self._end.hello(self._token.secret, dialled.round_trip)
             self._pipe.attach(dialled.connection, hello)
             self._attached, self._dial_at = now, now + _SUSPICIOUS_SILENCE
@@ -162,6 +172,7 @@ class _Errand:
             due = bool(news) and now - self._noticed_at > _NOTICE_SECONDS
         if due:
             self._noticed, self._noticed_at = link, now
+            self._record(Measured(0, now, link))
             self._tell(link)
 
     def _load_filters(self) -> None:
@@ -191,6 +202,10 @@ class _Errand:
         if not self._said_absent and not self._end.known:
             self._said_absent = True
             self._tell(Absent(reason))
+
+    def _record(self, *records: Record) -> None:
+        if self._tap:
+            self._tap.write(list(records))
 
     def _tell(self, notice: Absent | Link) -> None:
         self._channel.send(Frame(encode([notice]), count=self._end.done))

@@ -69,4 +69,4 @@ class Queue(Object):
 
 def wait(event: Event) -> None:
     if event.status > cl.COMPLETE:
-        pool.wait(lambda: event.status <= cl.COMPLETE)
+        pool.wait(lambda: event.status <= cl.COMPLETE, event.kind)

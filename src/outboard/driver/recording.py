@@ -1,0 +1,121 @@
+"""Recording a process's journal, for `outboard run` or for the folder that OUTBOARD_JOURNAL names.
+
+The program's threads only append records to a list. A thread of its own empties that list, so
+memory stays bounded, and a program that is killed loses no more than its last moment.
+"""
+
+import _thread
+import contextlib
+import os
+import struct
+import time
+from collections.abc import Callable
+
+from outboard.config.say import say
+from outboard.driver import lock
+from outboard.engine.engine import Engine
+from outboard.engine.journal import Began, Ended, Journal, Moving, Record, Waited
+from outboard.protocol.messages import encode
+from outboard.transport import tap
+
+Wait = Callable[[Callable[[], bool]], None]
+
+_PERIOD = 0.1
+_LAST_SECONDS = 2.0
+_ARRAY = struct.Struct(">BI")
+_ARRAY_32 = 0xDD
+
+
+class _File:
+    """A `Journal` that grows in place, and is whole after each write."""
+
+    def __init__(self, path: str, members: list[str]) -> None:
+        self._file = open(path, "wb", buffering=0)  # noqa: SIM115
+        self._count = 0
+        self._count_at = self._file.write(encode(Journal(members, []))[:-1])
+        self._file.write(_ARRAY.pack(_ARRAY_32, 0))
+
+    def write(self, records: list[Record]) -> None:
+        with contextlib.suppress(OSError):
+            self._file.write(b"".join(map(encode, records)))
+            self._count += len(records)
+            os.pwrite(self._file.fileno(), _ARRAY.pack(_ARRAY_32, self._count), self._count_at)
+
+    def drain(self, seconds: float) -> None:
+        pass
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Recording:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._servers = [member for member in engine.members if member.remote]
+        self._sinks = _sinks([member.name for member in engine.members])
+        self._writing = _thread.allocate_lock()
+        self._moving = False
+        self._records: list[Record] = [Began(engine.now(), [m.remote for m in engine.members])]
+        engine.journal = self._records
+        _thread.start_new_thread(self._tend, ())
+
+    def timed(self, wait: Wait) -> Callable[[Callable[[], bool], int], None]:
+        """`wait`, leaving a record each time."""
+        note, now, servers = self._records.append, self._engine.now, self._servers
+
+        def timed_wait(done: Callable[[], bool], command: int = 0) -> None:
+            distant = False
+            for server in servers:
+                if server.outbox or server.sent != server.done:
+                    distant = True
+            began = now()
+            wait(done)
+            note(Waited(began, now(), command, distant))
+
+        return timed_wait
+
+    def close(self) -> None:
+        self._records.append(Ended(self._engine.now()))
+        self._write(_LAST_SECONDS)
+
+    def forget(self) -> None:
+        for sink in self._sinks:
+            sink.close()
+
+    def _tend(self) -> None:
+        while True:
+            time.sleep(_PERIOD)
+            self._note_transfers()
+            self._write(_PERIOD)
+
+    def _note_transfers(self) -> None:
+        if self._moving or any(server.in_flight for server in self._servers):
+            lock.acquire()
+            try:
+                done = sum(s.uploaded + s.downloaded - s.in_flight for s in self._servers)
+                left = sum(s.in_flight + s.queued for s in self._servers)
+            finally:
+                lock.release()
+            self._moving = left > 0
+            self._records.append(Moving(self._engine.now(), done, left))
+
+    def _write(self, patience: float) -> None:
+        with self._writing:
+            batch = self._records[:]
+            del self._records[: len(batch)]  # Other threads only ever append.
+            for sink in self._sinks:
+                if batch:
+                    sink.write(batch)
+                sink.drain(patience)
+
+
+def _sinks(members: list[str]) -> list[tap.Tap | _File]:
+    sinks: list[tap.Tap | _File] = []
+    if listener := tap.connect(members):
+        sinks.append(listener)
+    if folder := os.environ.get("OUTBOARD_JOURNAL"):
+        try:
+            sinks.append(_File(os.path.join(folder, f"{os.getpid()}.journal"), members))
+        except OSError as error:
+            say(f"cannot keep a journal in {folder}: {error.strerror}. Check OUTBOARD_JOURNAL.")
+    return sinks
