@@ -1,8 +1,12 @@
-"""`outboard run`: become a command whose only OpenCL platform is Outboard."""
+"""`outboard run`: a command whose only OpenCL platform is Outboard.
+
+With nothing to report, this process becomes the command. Otherwise it stays to watch.
+"""
 
 import argparse
 import os
 import signal
+from typing import NoReturn
 
 from outboard.config import settings
 from outboard.config.say import UserError, say
@@ -38,7 +42,37 @@ def run(arguments: argparse.Namespace) -> int:
     if chosen.device.startswith(("./", "../")):
         chosen = chosen._replace(device=os.path.abspath(chosen.device))
     environment = registration.environment() | chosen.environment()
+    # An `outboard run` inside the command must not write the same files.
+    environment |= {"OUTBOARD_REPORT": "", "OUTBOARD_TRACE": ""}
+    if chosen.report and chosen.report == chosen.trace:
+        raise UserError(f"the report and the trace are both {chosen.report}. Name two files.")
+    if chosen.report or chosen.trace or os.isatty(2):
+        _watch(command, environment, chosen)
+    return _become(command, environment)
 
+
+def _watch(command: list[str], environment: dict[str, str], chosen: settings.Settings) -> NoReturn:
+    import socket
+    import time
+
+    from outboard.cli import supervise
+
+    name = f"outboard-{os.urandom(16).hex()}"
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(f"\0{name}")
+    listener.listen(socket.SOMAXCONN)
+    environment["OUTBOARD_TAP"] = name
+    began = time.monotonic()
+    supervised = supervise.Supervised(lambda: _become(command, environment), listener.fileno())
+    from outboard.report.watcher import Watcher  # Only now, so that the command need not wait.
+
+    watcher = Watcher(listener, command, chosen, began)
+    status = supervised.wait()
+    watcher.finish(status)
+    supervise.end_like(status)
+
+
+def _become(command: list[str], environment: dict[str, str]) -> int:
     # Python sets these aside as it starts, and a signal that is ignored stays so across exec.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
@@ -54,6 +88,8 @@ def _output(path: str) -> str:
     if not path:
         return path
     absolute = os.path.abspath(os.path.expanduser(path))
-    if os.path.isdir(absolute) or not os.access(os.path.dirname(absolute), os.W_OK):
+    folder = os.path.dirname(absolute)
+    writable = os.access(absolute if os.path.exists(absolute) else folder, os.W_OK)
+    if os.path.isdir(absolute) or not os.path.isdir(folder) or not writable:
         raise UserError(f"cannot write {path}. Name a file in a folder that you can write to.")
     return absolute

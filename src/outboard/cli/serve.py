@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 
+from outboard.cli import nano_links
 from outboard.config import settings
 from outboard.config.say import say
 from outboard.server.server import Server
@@ -18,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="serve other machines even though this kernel has no Landlock",
     )
+    nano_links.configure(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: server.stop())
-    say(f"serving {server.device} on {server.address}")
-    server.run()
+    with nano_links.serving(arguments, chosen):
+        say(f"serving {server.device} on {server.address}")
+        server.run()
     return 0

@@ -8,10 +8,11 @@ import pyopencl as cl
 
 from outboard.cl import constants
 from outboard.cl.errors import error_name
+from outboard.config.limits import PRINTED_BYTES
 from outboard.protocol.messages import Description
 from outboard.worker import presence
-from outboard.worker.loader import NO_DRIVER, NoDevice
-from outboard.worker.native import Native, native
+from outboard.worker.loader import ADVICE, NO_DRIVER, NoDevice
+from outboard.worker.native import Native, device_size, native
 
 _TRIAL = b"kernel void trial(global int *out) { out[get_global_id(0)] = 7433; }"
 _NEVER_CACHED = b"float absent(float); kernel void warm(global float *x) { *x = absent(sin(*x)); }"
@@ -41,9 +42,7 @@ def choose(name: str | None) -> Native:
     found = devices()
     if not found:
         drivers = ", ".join(presence.libraries(name))
-        raise NoDevice(
-            f"{drivers} found no device. Run `outboard doctor`." if drivers else NO_DRIVER
-        )
+        raise NoDevice(f"{drivers} found no device. {ADVICE}" if drivers else NO_DRIVER)
     matching = [device for index, device in enumerate(found) if _matches(name, index, device)]
     if not matching:
         names = ", ".join(device.name.strip() for device in found)
@@ -54,7 +53,7 @@ def choose(name: str | None) -> Native:
             return try_out(device)
         except NoDevice as fault:
             faults.append(f"{device.name.strip()} {fault}")
-    raise NoDevice(f"{'; '.join(faults)}. Run `outboard doctor`.")
+    raise NoDevice(f"{'; '.join(faults)}. {ADVICE}")
 
 
 def try_out(device: Native) -> Native:
@@ -85,13 +84,19 @@ def warm_up(queue: Native) -> None:
 
 def describe(queue: Native) -> Description:
     device = queue.device
-    info: dict[str, int | str | list[int]] = {"DRIVER_VERSION": device.driver_version}
+    return Description(info(device), list(_formats(queue.context)) if device.image_support else [])
+
+
+def info(device: Native) -> dict[str, int | str | list[int]]:
+    answers: dict[str, int | str | list[int]] = {"DRIVER_VERSION": device.driver_version}
     for name, code in vars(constants).items():
         if name.startswith("DEVICE_") and code in range(constants.DEVICE_TYPE, 0x2000):
             with suppress(cl.Error):
                 if (value := _plain(device.get_info(code))) is not None:
-                    info[name.removeprefix("DEVICE_")] = value
-    return Description(info, list(_formats(queue.context)) if device.image_support else [])
+                    answers[name.removeprefix("DEVICE_")] = value
+    if size := device_size(device, constants.DEVICE_PRINTF_BUFFER_SIZE):
+        answers["PRINTF_BUFFER_SIZE"] = min(size, PRINTED_BYTES)
+    return answers
 
 
 def _plain(value: Any) -> int | str | list[int] | None:

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from outboard.config.say import UserError
 from outboard.worker import presence
 
+ADVICE = "Run `outboard doctor`."
 NO_DRIVER = (
     "this machine has no OpenCL driver. Install your GPU's, or `pocl-opencl-icd`, "
     "or `pip install 'outboard[cpu]'`."

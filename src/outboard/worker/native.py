@@ -27,9 +27,7 @@ class Refusal(CLError):
 
 def link(context: Native, programs: list[Native], options: bytes) -> tuple[Native, int]:
     """clLinkProgram's program and status. pyopencl's own releases a failed program twice."""
-    # The same search as pyopencl's symbols had: a vendor's libOpenCL.so first, then its loader.
-    function = getattr(ctypes.CDLL(None), "clLinkProgram", None)
-    function = function or ctypes.CDLL(_cl.__file__).clLinkProgram
+    function = _entry_point("clLinkProgram")
     function.restype = pointer = ctypes.c_void_p
     inputs = (pointer * len(programs))(*(program.int_ptr for program in programs))
     status = ctypes.c_int()
@@ -39,3 +37,17 @@ def link(context: Native, programs: list[Native], options: bytes) -> tuple[Nativ
         ctypes.byref(status),
     )
     return handle and native._Program.from_int_ptr(handle, False), status.value
+
+
+def device_size(device: Native, query: int) -> int:
+    """The answer to a query for a `size_t` that pyopencl does not know, or 0."""
+    answer = ctypes.c_size_t()
+    room = ctypes.c_size_t(ctypes.sizeof(answer))
+    ask = _entry_point("clGetDeviceInfo")
+    ask(ctypes.c_void_p(device.int_ptr), query, room, ctypes.byref(answer), None)
+    return answer.value
+
+
+def _entry_point(name: str) -> Any:
+    """The same search as pyopencl's symbols had: a vendor's libOpenCL.so, then its own loader."""
+    return getattr(ctypes.CDLL(None), name, None) or getattr(ctypes.CDLL(_cl.__file__), name)

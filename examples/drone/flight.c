@@ -1,0 +1,50 @@
+/* The flight loop. It prints a line for each frame, and starts afresh after any error. */
+#include "drone.h"
+
+#define MOST_FAILURES 3 /* in a row */
+
+static void print(const char *label, cl_int number)
+{
+    char text[12], *first = text + sizeof text - 1;
+    cl_uint size = number < 0 ? -(cl_uint)number : (cl_uint)number;
+    *first = '\0';
+    do
+        *--first = '0' + size % 10;
+    while (size /= 10);
+    if (number < 0)
+        *--first = '-';
+    board_print(label);
+    board_print(first);
+}
+
+int fly(cl_uchar *frame, int frames)
+{
+    cl_int status = tracker_open();
+    for (int number = 0; number < frames; number++) {
+        struct steering steering;
+        world_capture(frame);
+        cl_uint before = board_effort();
+        for (int failures = 1; status || (status = tracker_find(frame, &steering)); failures++) {
+            /* A real drone would hover here. */
+            print("error=", status);
+            board_print("\n");
+            tracker_close();
+            if (failures == MOST_FAILURES)
+                return 1;
+            status = tracker_open();
+        }
+        cl_uint effort = board_effort() - before;
+        print("frame=", number);
+        print(" x=", steering.x);
+        print(" y=", steering.y);
+        print(" radius=", steering.radius);
+        print(" right=", steering.right);
+        print(" down=", steering.down);
+        print(" effort=", (cl_int)effort);
+        board_print("\n");
+        board_save(frame);
+        world_move(&steering);
+    }
+    tracker_close();
+    return 0;
+}

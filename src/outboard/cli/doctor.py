@@ -1,0 +1,128 @@
+"""`outboard doctor`: try each part that Outboard stands on, and say how to mend what fails."""
+
+import argparse
+import ctypes
+import os
+import select
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from importlib.util import find_spec
+from typing import Literal, NamedTuple
+
+from find_libpython import find_libpython  # type: ignore[import-untyped, unused-ignore]
+
+from outboard.cli import devices
+from outboard.config import settings
+from outboard.config.say import UserError
+from outboard.driver import registration
+from outboard.protocol.messages import Lost, Ready, decode_replies
+from outboard.transport import spawn
+from outboard.worker import confine, loader, presence
+
+_PATIENCE_SECONDS = 60
+_MEND = "Update or remove that driver, and check that you may use its files in /dev."
+_NAME_THE_PLATFORM = """
+import ctypes
+from outboard.cl.constants import PLATFORM_NAME
+loader, platform = ctypes.CDLL("libOpenCL.so.1"), ctypes.c_void_p()
+name = ctypes.create_string_buffer(99)
+if loader.clGetPlatformIDs(1, ctypes.byref(platform), None) == 0:
+    loader.clGetPlatformInfo(platform, PLATFORM_NAME, ctypes.c_size_t(len(name)), name, None)
+print(name.value.decode())
+"""
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "note", "FAULT"]
+    subject: str
+    words: str
+
+
+configure = devices.configure
+
+
+def run(arguments: argparse.Namespace) -> int:
+    chosen = settings.load(servers=arguments.server)
+    findings = []
+    for check in (_loader(), _libpython(), _drivers(chosen.device), _servers(chosen), _extras()):
+        for finding in check:
+            findings.append(finding)
+            print("{:6} {:10} {}".format(*finding), flush=True)
+    if not any(f.verdict == "ok" and f.subject in ("driver", "server") for f in findings):
+        print("There is no device to run on. Mend a driver or a server above.")
+        return 1
+    return int(any(finding.verdict == "FAULT" for finding in findings))
+
+
+def _loader() -> Iterator[Finding]:
+    try:
+        environment = registration.environment()
+    except OSError as error:
+        yield Finding("FAULT", "loader", str(error))
+        return
+    command = [sys.executable, "-c", _NAME_THE_PLATFORM]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if "Outboard" not in result.stdout:
+        cause = (result.stderr.strip().splitlines() or ["it lists no such platform"])[-1]
+        advice = "Install `ocl-icd-libopencl1`, or take a vendor's libOpenCL off LD_LIBRARY_PATH."
+        yield Finding("FAULT", "loader", f"libOpenCL.so.1 misses Outboard ({cause}). {advice}")
+    else:
+        yield Finding("ok", "loader", "programs under `outboard run` find Outboard")
+
+
+def _libpython() -> Iterator[Finding]:
+    library = find_libpython()
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    with suppress(OSError):
+        # A static Python's own executable is sometimes found, and cannot be loaded.
+        if library and ".so" in os.path.basename(library) and ctypes.CDLL(library):
+            yield Finding("ok", "libpython", library)
+            return
+    advice = f"Install `libpython{version}`, or use a Python built with --enable-shared."
+    yield Finding("FAULT", "libpython", f"missing, so only Python programs can run. {advice}")
+
+
+def _drivers(device: str) -> Iterator[Finding]:
+    libraries = presence.libraries()
+    if not libraries and not device:
+        yield Finding("note", "driver", f"{loader.NO_DRIVER} A client can do without one.")
+    for name in dict.fromkeys(filter(None, [device, *libraries])):
+        match _first_word(name):
+            case Ready(description):
+                yield Finding("ok", "driver", f"{name}: {devices.summary(description)}")
+            case Lost(reason):
+                yield Finding("FAULT", "driver", f"{name}: {reason.replace(loader.ADVICE, _MEND)}")
+
+
+def _first_word(device: str) -> object:
+    """Each driver is tried in a worker of its own, since a broken one may crash or hang."""
+    file, _ = spawn.shared_memory(1)
+    channel = spawn.start("outboard.worker.main", "--device", device, memory=file)
+    os.close(file)
+    with closing(channel), suppress(EOFError):
+        while select.select([channel], [], [], _PATIENCE_SECONDS)[0]:
+            if frames := channel.receive():
+                return decode_replies(frames[0].body)[0]
+    return Lost(f"it crashed or hung as it started. {_MEND}", "crash")
+
+
+def _servers(chosen: settings.Settings) -> Iterator[Finding]:
+    visits = devices.visit_all(chosen)
+    if not visits:
+        yield Finding("note", "server", "none is paired. Run `outboard pair HOST` to add one.")
+    for address, outcome in visits.items():
+        words = devices.describe_visit(address, outcome)
+        yield Finding("FAULT" if isinstance(outcome, UserError) else "ok", "server", words)
+
+
+def _extras() -> Iterator[Finding]:
+    if find_spec("clang") and find_spec("islpy"):
+        yield Finding("ok", "splitting", "libclang and islpy are installed")
+    else:
+        yield Finding("note", "splitting", "off. Run `pip install libclang-ng islpy` to have it.")
+    if confine.available():
+        yield Finding("ok", "Landlock", "a server here would confine its workers")
+    else:
+        yield Finding("note", "Landlock", "absent, so a server here cannot confine its workers.")

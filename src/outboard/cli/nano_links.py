@@ -1,0 +1,62 @@
+"""The options of `outboard serve` that name nano clients, and the links that they start."""
+
+import argparse
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from outboard.config.address import Address
+from outboard.config.say import UserError
+from outboard.config.settings import Settings
+from outboard.worker import confine
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("nano", "The server dials these links, and trusts them.")
+    repeated = partial(add.add_argument, action="append", default=[])
+    repeated("--cpx", metavar="HOST:PORT", help="an AI-deck (default port: 5000); repeatable")
+    repeated("--serial", metavar="DEVICE", help="a serial port or socket://HOST:PORT; repeatable")
+    add.add_argument("--baud", type=int, default=115200, help="default: %(default)s")
+    add.add_argument("--programs", type=Path, metavar="DIR", help="what firmware may #include")
+
+
+@contextmanager
+def serving(arguments: argparse.Namespace, settings: Settings) -> Iterator[None]:
+    if not arguments.cpx and not arguments.serial:
+        if arguments.programs:
+            raise UserError("--programs is for nano clients. Name one with --cpx or --serial.")
+        yield
+        return
+    if arguments.programs and not arguments.programs.is_dir():
+        raise UserError(f"--programs: {arguments.programs} is not a folder.")
+    if not confine.available() and not settings.unconfined:
+        raise UserError("this kernel has no Landlock. Pass --unconfined if you trust each link.")
+
+    from outboard.server.nano_link import NanoLink, Target
+    from outboard.transport import cpx, serial
+
+    targets = [
+        Target(str(address), partial(cpx.dial, address), cpx.CpxFraming)
+        for address in {_with_port(typed, cpx.PORT) for typed in arguments.cpx}
+    ] + [
+        Target(device, partial(serial.dial, device, arguments.baud), serial.SerialFraming)
+        for device in set(arguments.serial)
+    ]
+    links = [NanoLink(target, settings.device, arguments.programs) for target in targets]
+    for link in links:
+        link.start()
+    try:
+        yield
+    finally:
+        for link in links:
+            link.stopping.set()
+        for link in links:
+            link.join()
+
+
+def _with_port(typed: str, default: int) -> Address:
+    address = Address.parse(typed)
+    has_port = re.fullmatch(r"([^:]*|\[.*\])\s*:\s*\d+", typed.strip())
+    return address if has_port else address._replace(port=default)

@@ -1,0 +1,130 @@
+"""One session of a nano client: its stream becomes a worker's commands, and replies become reports.
+
+Nano holds too little to carry on past a command that failed, so a failure ends the session.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+from outboard.config.limits import CHUNK_BYTES, MESSAGE_BYTES
+from outboard.protocol import messages as m
+from outboard.protocol import nano
+from outboard.server.nano_answers import Knowledge
+
+_ITEM_BYTES = 256
+"""What waiting to answer something costs, beside the answer's own bytes."""
+
+
+class _Report(NamedTuple):
+    commands: int
+    """How many of the worker's commands must have ended."""
+    messages: int
+    """The same moment, as nano counts."""
+    items: list[int | nano.Ask | nano.Compile]
+    """Questions, and the sizes of reads."""
+
+
+class NanoSession:
+    """No I/O: the link feeds it, and takes away `commands` and `reports()`."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        self.commands: list[m.Command] = []
+        self.failure: m.Failed | None = None
+        self.over = False
+        """Whether nano has been told of the failure."""
+        self.issued = self.done = 0
+        self._knowledge = knowledge
+        self._reader = nano.CommandReader()
+        self._items: list[int | nano.Ask | nano.Compile] = []
+        self._reports: deque[_Report] = deque()
+        self._data = bytearray()
+        self._owed = 0
+
+    def receive(self, body: bytes, *, flush: bool) -> None:
+        if not self.failure:
+            for command in self._reader.feed(body):
+                self._take(command)
+        if flush:
+            self._owe(0)
+            self._reports.append(_Report(self.issued, self._reader.count, self._items))
+            self._items = []
+
+    def hear(self, reply: m.Reply) -> None:
+        if self.failure:
+            return
+        if isinstance(reply, m.Data):
+            self._data += reply.data or b""
+        elif isinstance(reply, m.Done):
+            self.done = reply.count
+        elif isinstance(reply, m.Built):
+            self._knowledge.learn(reply)
+        elif isinstance(reply, m.Ready):
+            self._knowledge.description = reply.description
+        elif isinstance(reply, m.Failed):
+            self.done, self.failure = reply.number - 1, reply
+
+    def fail(self, status: int, reason: str) -> None:
+        self.failure = self.failure or m.Failed(self.done + 1, status, reason)
+
+    def reports(self) -> list[bytes]:
+        """Those that are due. Each must end a packet."""
+        due = []
+        while self._reports and self._is_due(self._reports[0]):
+            _, count, items = self._reports.popleft()
+            self._owed -= _ITEM_BYTES
+            due.append(b"".join(map(m.encode, [*map(self._answer, items), m.Done(count, [])])))
+        if self._reports and self.failure and not self.over:
+            self.over = True
+            due.append(m.encode(m.Failed(0, self.failure.status, "")))
+        return due
+
+    def _is_due(self, report: _Report) -> bool:
+        if self.failure and report.commands >= self.failure.number - 1:
+            return False  # It may cover commands that were never passed on.
+        return report.commands <= self.done and self._knowledge.description is not None
+
+    def _take(self, command: nano.Shared | nano.Text | nano.Compile | nano.Ask) -> None:
+        if isinstance(command, m.Read):
+            start, end = nano.interval(command.region)
+            self._expect(end - start)
+            for at in range(start, end, CHUNK_BYTES):
+                self._issue(m.Read(command.buffer, (at, min(at + CHUNK_BYTES, end))))
+        elif isinstance(command, nano.Text):
+            self._knowledge.keep(command)
+        elif isinstance(command, nano.Ask):
+            self._expect(command)
+        elif isinstance(command, nano.Compile):
+            self._expect(command)
+            self._issue(self._knowledge.build(command))
+        else:
+            if isinstance(command, m.Forget):
+                self._knowledge.forget(command.program)
+            self._issue(command)
+
+    def _issue(self, command: m.Command) -> None:
+        self.commands.append(command)
+        self.issued += 1
+
+    def _expect(self, item: int | nano.Ask | nano.Compile) -> None:
+        self._owe(_cost(item))
+        self._items.append(item)
+
+    def _owe(self, size: int) -> None:
+        self._owed += size + _ITEM_BYTES
+        if self._owed > MESSAGE_BYTES:
+            raise m.ProtocolError(
+                f"its unanswered reads are past the limit of {MESSAGE_BYTES} bytes"
+            )
+
+    def _answer(self, item: int | nano.Ask | nano.Compile) -> m.Data | nano.Answer:
+        self._owed -= _cost(item) + _ITEM_BYTES
+        if not isinstance(item, int):
+            return self._knowledge.answer(item)
+        data = bytes(self._data[:item])
+        del self._data[:item]
+        return m.Data(data)
+
+
+def _cost(item: int | nano.Ask | nano.Compile) -> int:
+    """A question may be answered by a whole build log."""
+    return item if isinstance(item, int) else CHUNK_BYTES
