@@ -27,6 +27,10 @@ def test_a_c_program(run, host, mode):
     assert run([host, mode]).stderr == ""
 
 
+def test_callbacks_that_are_due_run_before_a_c_program_exits(run, host):
+    assert run([host, "calls_back"], "local").stdout == "called back\n"
+
+
 def test_a_c_programs_variables_locale_and_signals_are_its_own(run, host, tmp_path):
     (tmp_path / "msgspec.py").write_text("raise SystemExit")
     variables = ["PYTHONHOME=/nowhere", f"PYTHONPATH={tmp_path}", "LC_ALL=C.UTF-8"]
@@ -41,6 +45,7 @@ def test_a_c_programs_variables_locale_and_signals_are_its_own(run, host, tmp_pa
         ("collected_during_calls", "200"),
         ("unwinding", "kept"),
         ("exiting", "[0 1 2]"),
+        ("calling_back", "0"),
         ("forking", "5 1"),
     ],
 )

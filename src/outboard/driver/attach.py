@@ -39,10 +39,13 @@ def _explain(error: Exception, trace: TracebackType | None) -> int:
     return error_code(error.with_traceback(trace))
 
 
-def leave() -> None:
+def leave(last: int) -> None:
+    """A C program calls this as its exit begins, and again `last`, after its own exit handlers."""
+    callbacks.drain(last=bool(last))
+    if not last:
+        return
     lock.acquire()
     try:
-        callbacks.stop()
         pool.close()
     finally:
         lock.release()
@@ -61,7 +64,7 @@ class _LastAtExit:
 
     def __del__(self) -> None:
         if self.armed:
-            leave()
+            leave(True)
 
 
 def _forget() -> None:

@@ -1,12 +1,15 @@
 """The thread that runs the program's callbacks, in order, with no lock held."""
 
-from _thread import start_new_thread
+from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable
 from queue import SimpleQueue
 
 from outboard.driver import lock
 
 _Call = Callable[[], None]
+
+_EXIT_SECONDS = 1.0
+"""How long an exit waits for callbacks, which may be waiting for the program."""
 
 _due: SimpleQueue[tuple[_Call, _Call | None]] | None = None
 _stopped = False
@@ -21,10 +24,24 @@ def post(callback: _Call, then: _Call | None = None) -> None:
     _due.put((callback, then))
 
 
-def stop() -> None:
-    """The program is exiting, and what its callbacks use may be gone."""
-    global _stopped
-    _stopped = True
+def drain(*, last: bool) -> None:
+    """At exit, lets those that are due run. Call it without the lock.
+
+    After the `last`, no more begin: Python kills a thread that calls it while it finalizes, and
+    from inside a C++ callback that aborts the program.
+    """
+    if _due is None:
+        return
+    drained = allocate_lock()
+    drained.acquire()
+
+    def mark() -> None:
+        global _stopped
+        _stopped = last
+        drained.release()
+
+    post(mark)
+    drained.acquire(timeout=_EXIT_SECONDS)
 
 
 def forget() -> None:
@@ -33,15 +50,12 @@ def forget() -> None:
 
 
 def _run(due: SimpleQueue[tuple[_Call, _Call | None]]) -> None:
-    while True:
+    while not _stopped:
         callback, then = due.get()
-        if _stopped:
-            return
         callback()
         if then:
             lock.acquire()
             try:
-                if not _stopped:
-                    then()
+                then()
             finally:
                 lock.release()

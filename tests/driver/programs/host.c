@@ -76,6 +76,19 @@ static void forks(void) {
 
 static void last(void) { CHECK(sum(4, 2, 1) == 8); }
 
+static void slowly(cl_event event, cl_int status, void *data) {
+    usleep(50000);
+    CHECK(!clReleaseEvent(event));
+    puts("called back");
+}
+
+static void calls_back(void) {
+    start();
+    cl_event event = clCreateUserEvent(context, NULL);
+    CHECK(!clSetEventCallback(event, CL_COMPLETE, slowly, NULL));
+    CHECK(!clSetUserEventStatus(event, CL_COMPLETE));
+}
+
 static void exits(void) {
     atexit(last);
     start();
@@ -100,6 +113,6 @@ int main(int count, char **arguments) {
     if (!strcmp(arguments[1], #name)) return name(), 0;
     signal(SIGINT, SIG_DFL);
     setenv("AGAIN", arguments[0], 1);
-    MODE(threads) MODE(forks) MODE(exits) MODE(unnoticed) MODE(starts_another)
+    MODE(threads) MODE(forks) MODE(exits) MODE(calls_back) MODE(unnoticed) MODE(starts_another)
     return 2;
 }

@@ -7,11 +7,12 @@ import os
 import signal
 import sys
 import threading
+import time
 
 import numpy as np
 
 from outboard.cl import constants as c
-from tests.driver.opencl import ADD, OpenCL
+from tests.driver.opencl import ADD, EventCallback, OpenCL
 
 
 def adder(api):
@@ -91,6 +92,15 @@ def exiting():
     buffer = pyopencl.Buffer(queue.context, 0, 4)
     unread = pyopencl.enqueue_copy(queue, np.int32([0]), buffer, is_blocking=False)
     survivors = unread, pyopencl.enqueue_map_buffer(queue, buffer, c.MAP_READ, 0, 1, np.int32)
+
+
+def calling_back():
+    global callback
+    api = OpenCL()
+    event = api.user_event()
+    callback = EventCallback(lambda *_: time.sleep(0.05) or print(api.status(event)))
+    api.SetEventCallback(event, c.COMPLETE, callback, None)
+    api.SetUserEventStatus(event, c.COMPLETE)
 
 
 def forking():

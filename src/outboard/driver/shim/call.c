@@ -9,6 +9,7 @@ static void *const *platform = dispatch;
 
 /* From attach.py: the handlers by slot, what turns an exception into a code, and the last call. */
 static PyObject *handlers, *explain, *leave, *none;
+static bool left;
 
 /* Calls in progress on this thread: a destructor or a callback may make one inside another. */
 static __thread int depth;
@@ -52,6 +53,23 @@ static void attach(void) {
     py.PyErr_Clear();
 }
 
+/* A program that exits from a signal handler, in the middle of a call, leaves the driver in no
+   state to run. A Python program leaves through its own atexit. */
+static void exiting(bool last) {
+    if (!embedded || !handlers || depth) return;
+    struct visit visit;
+    enter(&visit);
+    py.Py_DecRef(py.PyObject_CallFunction(leave, "i", last));
+    py.PyErr_Clear();
+    left = last;
+    depart(&visit);
+}
+
+static void begin_exit(void) { exiting(false); }
+
+/* Later than atexit, so that all of the program's own exit handlers still have a driver. */
+__attribute__((destructor)) static void end_exit(void) { exiting(true); }
+
 static bool start(void) {
     static bool failed;
     if (handlers) return true;
@@ -62,22 +80,11 @@ static bool start(void) {
     attach();
     depart(&visit);
     failed = !handlers;
+    atexit(begin_exit);
     return !failed;
 }
 
-bool ended(void) { return handlers && (!leave || !py.Py_IsInitialized()); }
-
-/* Later than atexit would be, so that the program's own exit handlers still have a driver. If the
-   program exits from a signal handler in the middle of a call, the driver is in no state to run. */
-__attribute__((destructor)) static void stop(void) {
-    if (!embedded || !handlers || depth) return;
-    struct visit visit;
-    enter(&visit);
-    py.Py_DecRef(py.PyObject_CallObject(leave, NULL));
-    py.PyErr_Clear();
-    leave = NULL;
-    depart(&visit);
-}
+bool ended(void) { return handlers && (left || !py.Py_IsInitialized()); }
 
 static PyObject *nothing(void) {
     py.Py_IncRef(none);
