@@ -223,6 +223,14 @@ def test_only_included_files_travel(tmp_path):
     assert len(unit.headers) == 1
 
 
+def test_scanning_is_not_upset_by_comments_and_answers_has_include(tmp_path):
+    write(tmp_path, {"a b.h": ""})
+    source = b"/* 0 */ " * 200 + b'x\n#if __has_include("a b.h")\n#define H "a b.h"\n#include H'
+    unit = sources.gather(source, f"-I {tmp_path}", {})
+    assert b'__has_include("0~/a_b.h")' in unit.source
+    assert unit.headers == {"0~/a_b.h": b"", "a b.h": b'#include "0~/a_b.h"\n'}
+
+
 def test_a_header_past_the_limit_fails_the_build(api, tmp_path):
     with (tmp_path / "huge.h").open("wb") as file:
         file.truncate(100 * SOURCE_BYTES)

@@ -10,7 +10,6 @@ from outboard.cl import constants as cl
 from outboard.cl.formats import pixel_size
 from outboard.protocol.messages import Description
 
-VERSION = "0.1.0"
 OPENCL_VERSION = "OpenCL 3.0 Outboard"
 
 _SCALARS = ("CHAR", "SHORT", "INT", "LONG", "FLOAT", "DOUBLE", "HALF")

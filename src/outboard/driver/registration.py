@@ -13,9 +13,10 @@ from pathlib import Path
 
 import _cffi_backend
 
+from outboard import VERSION
 from outboard.config import paths
 
-_MANIFEST_FORMAT = "1"
+_MANIFEST_FORMAT = "2"
 _ICD = "outboard.icd"
 _LINK = "liboutboard.so"
 _LOADER_NAMES = ("libOpenCL.so", "libOpenCL.so.1")
@@ -77,7 +78,8 @@ def _register(registered: Path, icd: Path) -> None:
     from find_libpython import find_libpython  # type: ignore[import-untyped, unused-ignore]
 
     registered.mkdir(parents=True, exist_ok=True)
-    fields = [_MANIFEST_FORMAT, find_libpython() or "", *_python()]
+    registered.chmod(0o755)
+    fields = [_MANIFEST_FORMAT, find_libpython() or "", *_python(), _origin()]
     _put(registered / "manifest", os.fsencode("".join(f"{field}\0" for field in fields)))
     for name in (_LINK, *_LOADER_NAMES):
         _put(registered / name, shim())
@@ -105,6 +107,23 @@ def _python() -> list[str]:
         f"{sys.version_info.major}.{sys.version_info.minor}",
         os.pathsep.join(dict.fromkeys(packages)),
     ]
+
+
+def _origin() -> str:
+    """What to give pip to install this same Outboard in another Python."""
+    import json
+    import shlex
+    from importlib import metadata
+
+    records = (
+        each.read_text("direct_url.json") for each in metadata.distributions(name="outboard")
+    )
+    if not (record := next(filter(None, records), None)):
+        return f"outboard=={VERSION}"
+    origin = json.loads(record)
+    if vcs := origin.get("vcs_info"):
+        return shlex.quote(f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}")
+    return shlex.quote(origin["url"])
 
 
 def _vendors() -> Path:

@@ -18,9 +18,10 @@ from outboard.protocol.messages import Unit
 _WORD = r"""(?:\\.|"[^"]*"|'[^']*'|\S)+"""
 _FOLDER_OPTION = rf"(?:^|\s+)-I\s*(?P<folder>{_WORD})|{_WORD}"
 _MACRO_OPTION = rf"(?<!\S)-D\s*(\w+)=({_WORD})"
-_DIRECTIVE = rb"(?m)^((?:\xef\xbb\xbf)?(?:[ \t]|/\*[^\n]*?\*/)*#[ \t]*include\b[ \t]*)"
-_LITERAL = _DIRECTIVE + rb"""(?:"([^"\n]+)"|<([^>\n]+)>)"""
-_COMPUTED = _DIRECTIVE + rb"([A-Za-z_][^\r\n]*?)(?=[ \t]*(?://|/\*|\r|$))"
+_DIRECTIVE = rb"^(?:\xef\xbb\xbf)?(?>[ \t]|/\*[^\n]*?\*/)*#[ \t]*include\b[ \t]*"
+_LITERAL = rb"""(?m)(%s|__has_include *\( *)(?:"([^"\n]+)"|<([^>\n]+)>)""" % _DIRECTIVE
+_COMPUTED = rb"(?m)(%s)([A-Za-z_][^\r\n]*?)(?=//|/\*|\r|$)" % _DIRECTIVE
+_FILE_NAME = rb'(?<=")[^"]+(?=")|[\w./+-]+'
 _DEFINITION = rb"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+([^\r\n]*)"
 
 _EXPANSIONS = 64
@@ -90,9 +91,7 @@ class _Files:
     def _follow_computed(self, name: str, path: str) -> None:
         def rewrite(match: re.Match[bytes]) -> bytes:
             texts = islice(self._expansions(match[2], frozenset()), _EXPANSIONS)
-            words = {
-                os.fsdecode(word) for text in texts for word in re.findall(rb"[\w./+-]+", text)
-            }
+            words = {os.fsdecode(word) for text in texts for word in re.findall(_FILE_NAME, text)}
             for word in sorted(words):
                 if not (found := self._find(word, path)):
                     continue

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from time import monotonic_ns
 from typing import Any
 
+from outboard import VERSION
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.driver import host, lock
 from outboard.driver.api.base import Handles, entry, give_list, require, unlocked
-from outboard.driver.description import OPENCL_VERSION, VERSION, version
+from outboard.driver.description import OPENCL_VERSION, version
 from outboard.driver.host import text, uint, ulong, word, words
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.device import device

@@ -6,7 +6,9 @@ It may find itself in any version of Python 3.
 import sys
 
 
-def boot(platform: int, table: bytes, embedded: int, version: bytes, paths: bytes) -> object:
+def boot(
+    platform: int, table: bytes, embedded: int, version: bytes, paths: bytes, origin: bytes
+) -> object:
     """What `attach` returns, or None having said why."""
     if version.decode() == ".".join(map(str, sys.version_info[:2])):
         folders = paths.decode(sys.getfilesystemencoding(), "surrogateescape").split(":")
@@ -16,6 +18,6 @@ def boot(platform: int, table: bytes, embedded: int, version: bytes, paths: byte
 
         return attach(platform, table.decode(), bool(embedded))
     except Exception as error:
-        mend = f"{sys.executable} -m pip install --upgrade outboard"
+        mend = f"{sys.executable} -m pip install --force-reinstall {origin.decode()}"
         print(f"outboard: cannot load in this Python ({error}). Run `{mend}`.", file=sys.stderr)
         return None

@@ -35,16 +35,19 @@ static void depart(struct visit *visit) {
     py.PyGILState_Release(visit->gil);
 }
 
+static void note_end(void) { left = true; }
+
 /* Runs boot.py. Threads may race to, since waiting for another while holding the GIL would hang. */
 static void attach(void) {
     PyObject *globals = py.PyDict_New();
     PyObject *code = (py.Py_CompileString)(boot, "<outboard>", Py_file_input);
     PyObject *parts = NULL;
     if (globals && code && py.PyEval_EvalCode(code, globals, globals))
-        parts = py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "boot"), "Nyiyy",
+        parts = py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "boot"), "Nyiyyy",
                                          py.PyLong_FromSize_t((size_t)&platform), table, embedded,
-                                         manifest.version, manifest.paths);
+                                         manifest.version, manifest.paths, manifest.origin);
     if (parts && py.PyObject_IsTrue(parts)) {
+        py.Py_AtExit(note_end); /* The program may start its Python afresh, without these. */
         none = py.Py_BuildValue("");
         explain = py.PyTuple_GetItem(parts, 1);
         leave = py.PyTuple_GetItem(parts, 2);

@@ -5,11 +5,11 @@
 #include <pthread.h>
 #include <signal.h>
 
-#define MANIFEST_FORMAT "1"
+#define MANIFEST_FORMAT "2"
 #define BUILT_FOR Py_STRINGIFY(PY_MAJOR_VERSION) "." Py_STRINGIFY(PY_MINOR_VERSION) "."
 
 struct python py;
-struct manifest manifest = {"", "", "", "", ""};
+struct manifest manifest = {"", "", "", "", "", "outboard"};
 bool embedded;
 
 static bool found;
@@ -30,12 +30,12 @@ static bool read_manifest(void) {
     snprintf(path, sizeof path, "%.*smanifest", folder, self.dli_fname);
     FILE *file = fopen(path, "re");
     if (!file) return false;
-    char *fields[6] = {0};
+    char *fields[7] = {0};
     bool whole = true;
-    for (size_t i = 0; i < 6; i++) whole &= getdelim(&fields[i], &(size_t){0}, '\0', file) > 0;
+    for (size_t i = 0; i < 7; i++) whole &= getdelim(&fields[i], &(size_t){0}, '\0', file) > 0;
     fclose(file);
     if (!whole || strcmp(fields[0], MANIFEST_FORMAT)) return false;
-    manifest = (struct manifest){fields[1], fields[2], fields[3], fields[4], fields[5]};
+    manifest = (struct manifest){fields[1], fields[2], fields[3], fields[4], fields[5], fields[6]};
     return true;
 }
 

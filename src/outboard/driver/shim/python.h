@@ -7,7 +7,7 @@
 /* In every Python that the shim may join. */
 #define JOINING(X)                                                                                 \
     X(Py_IsInitialized) X(Py_IncRef) X(Py_DecRef) X(Py_BuildValue) X(Py_CompileString)             \
-    X(Py_AddPendingCall) X(Py_MakePendingCalls) X(PyGILState_Ensure) X(PyGILState_Release)         \
+    X(Py_AtExit) X(Py_AddPendingCall) X(Py_MakePendingCalls) X(PyGILState_Ensure) X(PyGILState_Release)         \
     X(PyErr_Occurred) X(PyErr_Fetch) X(PyErr_Restore) X(PyErr_NormalizeException) X(PyErr_Clear)   \
     X(PyErr_GivenExceptionMatches) X(PyExc_Exception) X(PyEval_EvalCode) X(PyDict_New)             \
     X(PyDict_GetItemString) X(PyObject_CallFunction) X(PyObject_CallObject) X(PyObject_IsTrue)     \
@@ -28,7 +28,9 @@
 extern struct python { JOINING(FIELD) STARTING(FIELD) } py;
 
 /* What registration.py recorded about the Python that Outboard is installed in. */
-extern struct manifest { const char *library, *executable, *home, *version, *paths; } manifest;
+extern struct manifest {
+    const char *library, *executable, *home, *version, *paths, *origin;
+} manifest;
 
 /* Whether the shim started this Python, in a program that knows nothing of it. */
 extern bool embedded;
