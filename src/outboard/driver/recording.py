@@ -13,8 +13,9 @@ from collections.abc import Callable
 
 from outboard.config.say import say
 from outboard.driver import lock
+from outboard.driver.progress import Progress
 from outboard.engine.engine import Engine
-from outboard.engine.journal import Began, Ended, Journal, Moving, Record, Waited
+from outboard.engine.journal import Began, Ended, Journal, Record, Waited
 from outboard.protocol.messages import encode
 from outboard.transport import tap
 
@@ -54,7 +55,8 @@ class Recording:
         self._servers = [member for member in engine.members if member.remote]
         self._sinks = _sinks([member.name for member in engine.members])
         self._writing = _thread.allocate_lock()
-        self._moving = False
+        self._progress = Progress()
+        self._blocked = False
         self._records: list[Record] = [Began(engine.now(), [m.remote for m in engine.members])]
         engine.journal = self._records
         _thread.start_new_thread(self._tend, ())
@@ -62,6 +64,7 @@ class Recording:
     def timed(self, wait: Wait) -> Callable[[Callable[[], bool], int], None]:
         """`wait`, leaving a record each time."""
         note, now, servers = self._records.append, self._engine.now, self._servers
+        progress = self._progress
 
         def timed_wait(done: Callable[[], bool], command: int = 0) -> None:
             distant = False
@@ -69,7 +72,11 @@ class Recording:
                 if server.outbox or server.sent != server.done:
                     distant = True
             began = now()
+            self._blocked = True
             wait(done)
+            self._blocked = False
+            if progress.shown:
+                progress.show("")
             note(Waited(began, now(), command, distant))
 
         return timed_wait
@@ -83,21 +90,23 @@ class Recording:
             sink.close()
 
     def _tend(self) -> None:
+        on_terminal = "OUTBOARD_TAP" in os.environ and os.isatty(2)
         while True:
             time.sleep(_PERIOD)
-            self._note_transfers()
+            if on_terminal:
+                self._show_progress()
             self._write(_PERIOD)
 
-    def _note_transfers(self) -> None:
-        if self._moving or any(server.in_flight for server in self._servers):
-            lock.acquire()
-            try:
-                done = sum(s.uploaded + s.downloaded - s.in_flight for s in self._servers)
-                left = sum(s.in_flight + s.queued for s in self._servers)
-            finally:
-                lock.release()
-            self._moving = left > 0
-            self._records.append(Moving(self._engine.now(), done, left))
+    def _show_progress(self) -> None:
+        servers = self._servers
+        lock.acquire()
+        try:
+            done = sum(each.uploaded + each.downloaded - each.in_flight for each in servers)
+            left = sum(each.in_flight + each.queued for each in servers if each.in_flight)
+            text = self._progress.follow(self._engine.now(), done, left)
+            self._progress.show(text if self._blocked else "")
+        finally:
+            lock.release()
 
     def _write(self, patience: float) -> None:
         with self._writing:

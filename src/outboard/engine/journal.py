@@ -63,15 +63,7 @@ class Prepared(Value, tag=4):
     kernels: tuple[str, ...] = ()
 
 
-class Moving(Value, tag=5):
-    """Bulk bytes to and from servers: all that have arrived, and those still to come."""
-
-    at: float
-    done: int
-    left: int
-
-
-class Began(Value, tag=6):
+class Began(Value, tag=5):
     """A driver's first record."""
 
     at: float
@@ -79,19 +71,19 @@ class Began(Value, tag=6):
     """Which members are servers."""
 
 
-class Ended(Value, tag=7):
+class Ended(Value, tag=6):
     """The program is exiting. One that is killed leaves no such record."""
 
     at: float
 
 
-class Dropped(Value, tag=8):
+class Dropped(Value, tag=7):
     """Stands for records that their reader was too slow to take."""
 
     records: int
 
 
-Record = Ran | Measured | Changed | Waited | Prepared | Moving | Began | Ended | Dropped
+Record = Ran | Measured | Changed | Waited | Prepared | Began | Ended | Dropped
 
 
 class Journal(Value):

@@ -1,1 +1,1 @@
-"""What happened in a run, for people and for trace viewers."""
+"""What a run did, and why: closing lines, a progress bar, a page and a trace."""
