@@ -105,6 +105,7 @@ class Rig:
         self._stack = contextlib.ExitStack()
         self.folder = Path(folder or self._stack.enter_context(tempfile.TemporaryDirectory()))
         self.folder.mkdir(parents=True, exist_ok=True)
+        self._compiled: set[Path] = set()
         self._log = self.folder / f"serve.{os.getpid()}.log"
         self._serve = [*prefix, *OUTBOARD, "serve", "--listen", "127.0.0.1:0", *serve]
         self._server_env = self._environment("server") | dict(server_env)
@@ -200,7 +201,8 @@ class Rig:
 
     def compile(self, source: Path, *flags: str) -> Path:
         program = self.folder / source.stem
-        if not program.exists():
+        if source not in self._compiled:
+            self._compiled.add(source)
             command = ["cc", "-O2", "-DCL_TARGET_OPENCL_VERSION=300", "-o", str(program)]
             subprocess.run([*command, source, *flags, "-lOpenCL", "-lm", "-pthread"], check=True)
         return program
