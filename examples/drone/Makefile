@@ -14,8 +14,8 @@ BUFFER ?= 256
 OBJECTS ?= 256
 RAM ?= 2048
 
-TRACKER ?= tracker.c
-FLIGHT := flight.c world.c $(TRACKER)
+FLIGHT ?= flight.c world.c tracker.c
+SOURCES := print.c $(FLIGHT)
 WITH_NANO := $(STRICT) -I. -I$(NANO)/include -I$(NANO)/ports
 
 library = $(MAKE) -C $(NANO) BUILD=$(abspath $(BUILD)) $(abspath $(BUILD))/$1/liboutboard-nano.a
@@ -29,16 +29,16 @@ firmware:
 	    -Wl,--gc-sections,--no-warn-rwx-segments,--defsym=ram_bytes=$(RAM) \
 	    -DFRAMES=$(FRAMES) -DCOMPRESS=$(COMPRESS) -DBUFFER=$(BUFFER) -DOBJECTS=$(OBJECTS) \
 	    -o $(BUILD)/firmware boards/qemu_start.S boards/qemu.c $(NANO)/ports/qemu_virt.c \
-	    $(FLIGHT) $(BUILD)/rv32/liboutboard-nano.a
+	    $(SOURCES) $(BUILD)/rv32/liboutboard-nano.a
 
 posix: TARGET = host
 sanitized: TARGET = sanitized
 posix sanitized:
 	$(call library,$(TARGET))
 	$(CC) $(FLAGS_$(TARGET)) $(WITH_NANO) -DNANO -o $(BUILD)/$@.drone boards/hosted.c \
-	    $(NANO)/ports/posix.c $(FLIGHT) $(BUILD)/$(TARGET)/liboutboard-nano.a
+	    $(NANO)/ports/posix.c $(SOURCES) $(BUILD)/$(TARGET)/liboutboard-nano.a
 
 desktop:
 	@mkdir -p $(BUILD)
-	$(CC) $(FLAGS_host) $(STRICT) -DCL_TARGET_OPENCL_VERSION=120 -o $(BUILD)/$@.drone \
-	    boards/hosted.c $(FLIGHT) -lOpenCL
+	$(CC) $(FLAGS_host) $(STRICT) -I. -DCL_TARGET_OPENCL_VERSION=120 -o $(BUILD)/$@.drone \
+	    boards/hosted.c $(SOURCES) -lOpenCL

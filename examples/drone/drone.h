@@ -25,6 +25,9 @@ void world_move(const struct steering *steering);
 /* flight.c. Returns 0 once it has steered by this many frames. */
 int fly(cl_uchar *frame, int frames);
 
+/* print.c */
+void print(const char *label, cl_int number);
+
 /* Each board supplies these. */
 void board_print(const char *text);
 void board_save(const cl_uchar *frame);

@@ -70,6 +70,20 @@ def emulate(firmware: Path, uart: socket.socket) -> Iterator[Line]:
             raise subprocess.CalledProcessError(qemu.returncode, QEMU, stderr=errors.read())
 
 
+@contextmanager
+def hosted(program: Path, status: int = 0, **settings: int) -> Iterator[tuple[int, Iterator[Line]]]:
+    """Run a `posix` or `sanitized` build. Gives the port that it listens on, and its lines."""
+    command = [program, "port=0", *(f"{name}={value}" for name, value in settings.items())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            lines = map(parse, process.stdout)
+            yield next(lines)["port"], lines
+            if process.wait() != status:
+                raise subprocess.CalledProcessError(process.returncode, program)
+        finally:
+            process.kill()
+
+
 def serial_option(uart: socket.socket) -> tuple[str, str]:
     return "--serial", "socket://{}:{}".format(*uart.getsockname())
 

@@ -68,6 +68,7 @@ size_t nano_receive_packet(uint32_t *wait);
 void nano_open(uint16_t opening);
 bool nano_again(void);
 void nano_put_byte(uint8_t byte);
+void nano_put_bytes(const void *bytes, size_t size);
 void nano_put_opening(uint16_t opening);
 void nano_put_number(uint32_t number);
 void nano_put_array(size_t count);

@@ -14,28 +14,41 @@ void nano_send_gathered(uint8_t kind)
     nano.filled = 0;
 }
 
-void nano_put_byte(uint8_t byte)
+void nano_put_bytes(const void *bytes, size_t size)
 {
+    const uint8_t *next = bytes;
+    size_t capacity = nano.capacity < BODY_BYTES ? nano.capacity : BODY_BYTES;
     if (nano.measuring) {
-        nano.measured++;
+        nano.measured += size;
         return;
     }
-    if (nano.filled == nano.capacity || nano.filled == BODY_BYTES)
-        nano_send_gathered(KIND_DATA);
-    nano_buffer()[nano.filled++] = byte;
+    while (size) {
+        if (nano.filled == capacity)
+            nano_send_gathered(KIND_DATA);
+        size_t piece = size < capacity - nano.filled ? size : capacity - nano.filled;
+        uint8_t *to = nano_buffer() + nano.filled;
+        nano.filled += piece;
+        size -= piece;
+        for (const uint8_t *end = next + piece; next != end;)
+            *to++ = *next++;
+    }
 }
 
-static void put_bytes(const uint8_t *bytes, size_t size)
+void nano_put_byte(uint8_t byte)
 {
-    while (size--)
-        nano_put_byte(*bytes++);
+    if (nano.measuring)
+        nano.measured++;
+    else if (nano.filled < nano.capacity && nano.filled < BODY_BYTES)
+        nano_buffer()[nano.filled++] = byte;
+    else
+        nano_put_bytes(&byte, 1);
 }
 
 void nano_put_payload(const void *bytes, size_t size)
 {
     const uint8_t *next = bytes;
     if (size <= (size_t)(nano.capacity - nano.filled)) {
-        put_bytes(next, size);
+        nano_put_bytes(next, size);
         return;
     }
     if (nano.filled)
@@ -111,7 +124,7 @@ void nano_put_nil(void)
 void nano_put_binary(const void *bytes, size_t size)
 {
     put_sized(BINARY_8, size);
-    put_bytes(bytes, size);
+    nano_put_bytes(bytes, size);
 }
 
 void nano_put_text(const void *text, size_t size)
@@ -120,7 +133,7 @@ void nano_put_text(const void *text, size_t size)
         nano_put_byte(FIXED_TEXT + size);
     else
         put_sized(TEXT_8, size);
-    put_bytes(text, size);
+    nano_put_bytes(text, size);
 }
 
 bool nano_next_packet(bool wait)

@@ -1,15 +1,14 @@
 /* A board that is a Linux process: with nano on a socket if NANO is defined, else on desktop OpenCL.
  *
- * usage: PROGRAM FRAMES [PORT BUFFER_BYTES COMPRESS [TIMEOUT_MS]]
- * Frames are saved to the file that DRONE_FRAMES names. Effort is in microseconds. */
+ * Its arguments are settings such as `frames=8`; nano's are port, buffer, compress, timeout and
+ * serial. Effort is in microseconds. */
 #define _POSIX_C_SOURCE 200809L
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "../drone.h"
-
-static FILE *saved;
 
 void board_print(const char *text)
 {
@@ -18,8 +17,7 @@ void board_print(const char *text)
 
 void board_save(const cl_uchar *frame)
 {
-    if (saved)
-        fwrite(frame, FRAME_BYTES, 1, saved);
+    (void)frame;
 }
 
 cl_uint board_effort(void)
@@ -29,11 +27,12 @@ cl_uint board_effort(void)
     return (cl_uint)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-static int argument(char **arguments, int index, int otherwise)
+static int setting(char **arguments, const char *name, int otherwise)
 {
-    while (index-- && *arguments)
-        arguments++;
-    return *arguments ? atoi(*arguments) : otherwise;
+    while (*++arguments)
+        if (!strncmp(*arguments, name, strlen(name)))
+            return atoi(*arguments + strlen(name));
+    return otherwise;
 }
 
 #ifdef NANO
@@ -46,10 +45,13 @@ static void start_nano(char **arguments)
     static struct outboard_nano_posix link;
     static struct outboard_nano_config config = {
         .buffer = buffer, .objects = objects, .objects_size = sizeof objects};
-    config.buffer_size = argument(arguments, 3, sizeof buffer);
-    config.compress = argument(arguments, 4, 1);
-    config.timeout = argument(arguments, 5, 10000);
-    int port = outboard_nano_posix_listen(&link, "127.0.0.1", argument(arguments, 2, 5000), &config);
+    config.buffer_size = setting(arguments, "buffer=", sizeof buffer);
+    config.compress = setting(arguments, "compress=", 1);
+    config.timeout = setting(arguments, "timeout=", 10000);
+    int port = setting(arguments, "port=", 5000);
+    port = outboard_nano_posix_listen(&link, "127.0.0.1", port, &config);
+    if (setting(arguments, "serial=", 0))
+        config.framing = OUTBOARD_NANO_SERIAL;
     if (port < 0 || outboard_nano_start(&config)) {
         fputs("cannot start nano: the port is taken, or the buffer is too small\n", stderr);
         exit(2);
@@ -61,15 +63,10 @@ static void start_nano(char **arguments)
 int main(int count, char **arguments)
 {
     static cl_uchar frame[FRAME_BYTES];
-    const char *path = getenv("DRONE_FRAMES");
     (void)count;
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (path && !(saved = fopen(path, "wb"))) {
-        perror(path);
-        return 2;
-    }
 #ifdef NANO
     start_nano(arguments);
 #endif
-    return fly(frame, argument(arguments, 1, 8));
+    return fly(frame, setting(arguments, "frames=", 8));
 }

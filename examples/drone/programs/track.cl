@@ -31,8 +31,10 @@ static int sample(global const uchar *centre, int radius, int tenths, int direct
 kernel void match(global const uchar *small, global uint *best)
 {
     int place = (get_global_id(1) + MARGIN) * WIDTH + get_global_id(0) + MARGIN;
+    #pragma unroll
     for (int ring = 0; ring < RINGS; ring++) {
         int radius = SMALLEST_RING + ring, score = 0;
+        #pragma unroll
         for (int direction = 0; direction < 16; direction++) {
             int inside = sample(small + place, radius, 6, direction);
             int outside = sample(small + place, radius, 14, direction);

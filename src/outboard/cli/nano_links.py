@@ -2,10 +2,11 @@
 
 import argparse
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from outboard.config.address import Address
 from outboard.config.say import UserError
@@ -22,13 +23,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add.add_argument("--programs", type=Path, metavar="DIR", help="what firmware may #include")
 
 
-@contextmanager
-def serving(arguments: argparse.Namespace, settings: Settings) -> Iterator[None]:
+def prepare(
+    arguments: argparse.Namespace, settings: Settings
+) -> Sequence[AbstractContextManager[Any]]:
+    """The links that the options name. Each serves while it is entered."""
     if not arguments.cpx and not arguments.serial:
         if arguments.programs:
             raise UserError("--programs is for nano clients. Name one with --cpx or --serial.")
-        yield
-        return
+        return []
     if arguments.programs and not arguments.programs.is_dir():
         raise UserError(f"--programs: {arguments.programs} is not a folder.")
     if not confine.available() and not settings.unconfined:
@@ -44,16 +46,7 @@ def serving(arguments: argparse.Namespace, settings: Settings) -> Iterator[None]
         Target(device, partial(serial.dial, device, arguments.baud), serial.SerialFraming)
         for device in set(arguments.serial)
     ]
-    links = [NanoLink(target, settings.device, arguments.programs) for target in targets]
-    for link in links:
-        link.start()
-    try:
-        yield
-    finally:
-        for link in links:
-            link.stopping.set()
-        for link in links:
-            link.join()
+    return [NanoLink(target, settings.device, arguments.programs) for target in targets]
 
 
 def _with_port(typed: str, default: int) -> Address:

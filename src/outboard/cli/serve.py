@@ -1,6 +1,7 @@
 """Lend this machine's device to clients that hold a token."""
 
 import argparse
+import contextlib
 import os
 import signal
 
@@ -27,6 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         listen=arguments.listen, device=arguments.device, unconfined=arguments.unconfined
     )
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The filters need numpy, but not its thread pool.
+    links = nano_links.prepare(arguments, chosen)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -35,7 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: server.stop())
-    with nano_links.serving(arguments, chosen):
+    with contextlib.ExitStack() as serving:
+        for link in links:
+            serving.enter_context(link)
         say(f"serving {server.device} on {server.address}")
         server.run()
     return 0

@@ -49,7 +49,7 @@ class _Running:
 class NanoLink(threading.Thread):
     def __init__(self, target: Target, device: str, programs: Path | None) -> None:
         super().__init__(name=f"nano {target.name}", daemon=True)
-        self.stopping = threading.Event()
+        self._stopping = threading.Event()
         self._target = target
         self._programs = programs
         self._workers = Workers(device)
@@ -63,9 +63,16 @@ class NanoLink(threading.Thread):
         self._spare_at = 0.0
         self._last_said = ""
 
+    def __enter__(self) -> None:
+        self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self.join()
+
     def run(self) -> None:
         with contextlib.closing(self._workers):
-            while not self.stopping.is_set():
+            while not self._stopping.is_set():
                 try:
                     self._patrol()
                     with self._target.dial() as connection:
@@ -75,12 +82,12 @@ class NanoLink(threading.Thread):
                     self._say(f"{getattr(error, 'strerror', None) or error}. Dialling again")
                 self._framing, self._unsent = self._target.framing(), bytearray()
                 self._end(tell=True)  # Nano may not know that the link was down.
-                self.stopping.wait(_TICK_SECONDS)
+                self._stopping.wait(_TICK_SECONDS)
 
     def _serve(self, link: int) -> None:
         os.set_blocking(link, False)
         patrol_at = 0.0
-        while not self.stopping.is_set():
+        while not self._stopping.is_set():
             running = self._running
             channel = running.worker.channel if running and not running.session.failure else None
             backlog = len(self._unsent) + (len(channel.unsent) if channel else 0)
