@@ -5,14 +5,13 @@ import select
 import time
 
 from outboard.protocol import messages as m
-from outboard.protocol.frames import Frame
 from outboard.transport import spawn
 from tests.conftest import environment
 from tests.worker.peer import Peer
 
 
 class Remote(Peer):
-    """Like a worker's peer, through a server. The courier's notices go to `links` and `absences`."""
+    """Like a worker's peer, through a server. Notices go to `links` and `absences`."""
 
     def __init__(self, server, home, *, address=None, token=None, patience=4, wait=True):
         file, self.memory = spawn.shared_memory(1 << 30)

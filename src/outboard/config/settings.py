@@ -33,6 +33,7 @@ class Settings(NamedTuple):
         """Variables that give these settings, and these folders, to another process."""
         exported = self._asdict() | {
             "servers": ",".join(map(str, self.servers)),
+            "memory": f"{self.memory} B",
             "home": paths.home(),
             "cache": paths.cache(),
         }

@@ -54,13 +54,16 @@ def address(value: object) -> Address:
 
 
 def addresses(value: object) -> tuple[Address, ...]:
-    if isinstance(value, Address) or not isinstance(value, list | tuple):
-        value = re.sub(r"\s*:\s*", ":", str(value)).replace(",", " ").split()
+    if not isinstance(value, list | tuple):
+        value = re.sub(r"\s*:\s*", ":", text(value)).replace(",", " ").split()
     return tuple(dict.fromkeys(map(address, value)))
 
 
 def size(value: object) -> int:
-    return round(_quantity(value, _BYTES, "512 MiB"))
+    amount = round(_quantity(value, _BYTES, "512 MiB"))
+    if 0 < amount < 65536 and not str(value).strip()[-1].isalpha():
+        raise UserError(f"{value!r} would be bytes. If you mean more, write, say, '{value} MiB'.")
+    return amount
 
 
 def seconds(value: object) -> float:

@@ -2,13 +2,13 @@
 
 from collections import OrderedDict, deque
 
-from outboard.config.limits import COPIES_BYTES, MIB
+from outboard.config.limits import COPIES_BYTES, KIB, MIB
 from outboard.protocol import greeting
 from outboard.protocol.arena import Arena
 from outboard.protocol.coding import Index
 from outboard.protocol.end import Clock, End, raw
 from outboard.protocol.frames import Frame
-from outboard.protocol.messages import Link, ProtocolError
+from outboard.protocol.messages import Link, ProtocolError, encode
 from outboard.protocol.records import (
     ANSWERS,
     Carry,
@@ -23,6 +23,8 @@ from outboard.protocol.records import (
 
 BUSY_HEARTBEAT = 0.25
 IDLE_HEARTBEAT = 5.0
+_NOTICE_BYTES = 32 * KIB
+_NOTICE_SECONDS = 0.1
 
 
 class Refused(Exception):
@@ -31,7 +33,10 @@ class Refused(Exception):
 
 
 class ClientEnd(End):
-    """Begin each connection by writing `hello`. `received` raises Refused if the server does."""
+    """Begin each connection by writing `hello`. `received` raises Refused if the server does.
+
+    Among the replies that `received` returns are `Link` notices.
+    """
 
     def __init__(self, arena: Arena, clock: Clock, session: bytes, copies: int, index: Index):
         self._copies = min(copies, COPIES_BYTES)
@@ -45,6 +50,7 @@ class ClientEnd(End):
         self._rooms: deque[Frame] = deque()
         self._guesses: OrderedDict[bytes, Frame] = OrderedDict()
         self._resends_allowed = 0
+        self._notice_bytes, self._notice_time = 0, 0.0
 
     @property
     def silence(self) -> float:
@@ -89,7 +95,8 @@ class ClientEnd(End):
 
     def received(self, count: int) -> list[Frame]:
         if not self._answer:
-            return super().received(count)
+            frames = super().received(count)
+            return self._notice() + frames if frames or self._reviewed else frames
         answer = self._answer.received(count)
         if isinstance(answer, Refusal):
             raise Refused(answer)
@@ -110,6 +117,15 @@ class ClientEnd(End):
             self.expect()
         # A long download must not look like a client that has gone.
         self._report_due |= now - self._spoke > IDLE_HEARTBEAT
+
+    def _notice(self) -> list[Frame]:
+        """Comes ahead of replies, so that the totals are fresh when a program has its result."""
+        moved = self.plain_sent + self.plain_received
+        if not self._reviewed and moved < self._notice_bytes and self.heard < self._notice_time:
+            return []
+        self._reviewed = False
+        self._notice_bytes, self._notice_time = moved + _NOTICE_BYTES, self.heard + _NOTICE_SECONDS
+        return [Frame(encode([self.link()]))]
 
     def _place_for(self, record: Carry | Resend, payload: Payload) -> int:
         asked = isinstance(record, Carry) and self._rooms and not payload.digest

@@ -34,7 +34,7 @@ class End(ABC):
     def __init__(self, arena: Arena, clock: Clock, copies: int, index: Index | None) -> None:
         self.arena = arena
         self.outbox = Outbox()
-        self.inbox = Inbox(self._begin, self._finish)
+        self.inbox = Inbox()
         self.encoder = Encoder(copies, clock, index)
         self.meter = Meter()
         self.rate = 0.0
@@ -57,6 +57,7 @@ class End(ABC):
         self._greeting_trip = math.inf
         self._best_rate = 0.0
         self._probe_at = self._probe_pause = _PROBE_SECONDS[0]
+        self._reviewed = False  # Whether there is a new view of the link.
         self._report_due = True  # A small first record gives the peer its lag.
 
     @property
@@ -102,7 +103,7 @@ class End(ABC):
 
     def received(self, count: int) -> list[Frame]:
         self.heard = self._clock()
-        self.inbox.received(count)
+        self.inbox.received(count, self._begin, self._finish)
         if self.inbox.total - self._told > _ACKNOWLEDGE_BYTES:
             self._report_due = True
         arrived, self._arrived = self._arrived, []
@@ -136,7 +137,7 @@ class End(ABC):
         body, at, size, room, count, key, element = frame
         self._waiting_bytes -= len(body) + 256
         self.plain_sent += len(body) + size
-        rate = self.assumed_rate
+        rate = self.rate or self.assumed_rate
         body, deflated = self.encoder.body(body, rate)
         if size:
             if size > MESSAGE_BYTES:
@@ -161,7 +162,9 @@ class End(ABC):
         now = self.heard
         self.outbox.acknowledge(record.acknowledged)
         if self.meter.arrived(record.stamp, size, now):
-            self._report_due |= not 0.8 < self._told_rate / self.meter.rate < 1.25
+            changed = not 0.8 < self._told_rate / self.meter.rate < 1.25
+            self._report_due |= changed
+            self._reviewed |= changed
         if isinstance(record, Carry):
             if record.deflated:
                 record.body = self._decoder.body(record.body)
@@ -183,6 +186,7 @@ class End(ABC):
         return copy
 
     def _take_report(self, report: Report, now: float) -> None:
+        self._reviewed = True
         if report.lag is not None:
             self._peer_lag = report.lag
         if not report.rate:

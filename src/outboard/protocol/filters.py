@@ -39,7 +39,7 @@ def apply(filter: Filter, data: Bytes, base: Bytes | None) -> list[Bytes]:
     errors = image.reshape(filter.lanes, -1)
     for _ in range(filter.across):
         errors = _differences(errors)
-    if filter.colour:
+    if filter.colour and filter.lanes > 1:
         errors = errors.copy()
         errors[0:3:2] -= errors[1:2]
     if _is_signed(filter):
@@ -57,7 +57,7 @@ def undo(filter: Filter, planes: Sequence[bytes], base: Bytes | None, target: me
     errors: Words = joined.view(f"<u{width}").reshape(lanes, -1)
     if _is_signed(filter):
         errors = (errors >> 1) ^ -(errors & 1)
-    if filter.colour:
+    if filter.colour and filter.lanes > 1:
         errors[0:3:2] += errors[1:2]
     for _ in range(filter.across):
         errors = errors.cumsum(1, errors.dtype)

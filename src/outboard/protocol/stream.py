@@ -16,6 +16,12 @@ from outboard.protocol.records import RECORDS, AnyRecord, decode
 _LENGTH = struct.Struct("<I")
 _RECORD_BYTES = 2 * MESSAGE_BYTES + 64 * KIB  # A body, a coded payload, and their description.
 
+Begin = Callable[[AnyRecord], memoryview | None]
+"""Sees each record first, and returns the place for its bulk if it has any."""
+
+Finish = Callable[[AnyRecord, int], None]
+"""Gets each record once it is whole, with its size on the wire."""
+
 
 class Outbox:
     """Bytes to send, kept until the peer acknowledges them."""
@@ -67,34 +73,20 @@ class Outbox:
 
 
 class Inbox:
-    """Turns bytes back into records, and lets the bulk that follows one land where it belongs.
+    """Turns bytes back into records, and lets the bulk that follows one land where it belongs."""
 
-    `begin` sees each record first, and returns the place for its bulk if it has any. `finish` gets
-    it when it is whole, with its size on the wire.
-    """
-
-    def __init__(
-        self,
-        begin: Callable[[AnyRecord], memoryview | None],
-        finish: Callable[[AnyRecord, int], None],
-    ) -> None:
+    def __init__(self) -> None:
         self.total = 0
-        self._begin = begin
-        self._finish = finish
         self._scratch = memoryview(bytearray(64 * KIB))
         self._pending = bytearray()
         self._open: tuple[AnyRecord, int] | None = None
         self.space = self._scratch
         """Where the next bytes must be put."""
 
-    @property
-    def amid_record(self) -> bool:
-        return self._open is not None or bool(self._pending)
-
-    def received(self, count: int) -> None:
+    def received(self, count: int, begin: Begin, finish: Finish) -> None:
         self.total += count
         if self._open:
-            self._fill(count)
+            self._fill(count, finish)
             return
         pending = self._pending
         pending += self._scratch[:count]
@@ -106,18 +98,18 @@ class Inbox:
                 return
             record = decode(RECORDS, pending[4:end])
             del pending[:end]
-            bulk = self._begin(record)
+            bulk = begin(record)
             if bulk is None:
-                self._finish(record, end)
+                finish(record, end)
                 continue
             self._open, self.space = (record, end + len(bulk)), bulk
             early = min(len(bulk), len(pending))
             bulk[:early] = pending[:early]
             del pending[:early]
-            self._fill(early)
+            self._fill(early, finish)
 
-    def _fill(self, count: int) -> None:
+    def _fill(self, count: int, finish: Finish) -> None:
         self.space = self.space[count:]
         if not self.space and self._open:
             whole, self._open, self.space = self._open, None, self._scratch
-            self._finish(*whole)
+            finish(*whole)

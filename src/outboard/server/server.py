@@ -41,7 +41,7 @@ class Server:
             self._door = Door(listen)
             undo.callback(self._door.socket.close)
             self.address = self._door.address
-            self._confined = _check_confinement(self.address, unconfined)
+            self._confined = check_confinement(self.address, unconfined)
             self._workers = Workers(device)
             undo.callback(self._workers.close)
             self.description = self._start_workers()
@@ -140,7 +140,7 @@ def _last_used(grant: tokens.Grant) -> float:
         return grant.created
 
 
-def _check_confinement(address: Address, allowed: bool) -> bool:
+def check_confinement(address: Address, allowed: bool) -> bool:
     if confine.available():
         return True
     risk = "this kernel has no Landlock, so a client's kernels can read and write this user's files"

@@ -37,7 +37,11 @@ class Tenant:
                 return Refusal("session")
             if len(self._sessions) >= limits.TOKEN_SESSIONS:
                 return Refusal("busy")
-            session = Session(self._workers.take(self.grant.folder), self.content, hello.copies)
+            try:
+                session = Session(self._workers.take(self.grant.folder), self.content, hello.copies)
+            except OSError as error:
+                say(f"cannot start a worker: {error}.")
+                raise
             session.offer(connection, hello, client)
             self._sessions[hello.session] = session
             self._spare_at = time.monotonic() + _SPARE_DELAY

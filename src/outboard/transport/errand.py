@@ -25,7 +25,6 @@ from outboard.transport.pipe import Pipe
 _TICK = 0.1
 _SUSPICIOUS_SILENCE = 1.0
 _FAREWELL_SECONDS = 3.0
-_NOTICE_SECONDS = 0.1
 _SLOW_ROUND_TRIP = 0.003
 _INDEX_VERSION = 1
 
@@ -68,8 +67,8 @@ class _Errand:
         self._pause = 0.0
         self._said_absent = False
         self._loading = False
-        self._noticed: Link | None = None
-        self._noticed_at = self._cut_at = 0.0
+        self._recorded: Link | None = None
+        self._cut_at = 0.0
         self._tap = tap.connect([str(self._address)])
 
     def run(self) -> Lost | None:
@@ -83,7 +82,7 @@ class _Errand:
         except ProtocolError as error:
             lost = Lost(reasons.broken(self._address, error), "refused")
         if self._tap:
-            self._record(Measured(0, time.monotonic(), self._end.link()))
+            self._record_link()
             self._tap.close()
         if self._index.changed:
             with contextlib.suppress(OSError):
@@ -119,7 +118,7 @@ class _Errand:
         end.tick()
         self._mind_silence()
         if end.known:
-            self._notice_link()
+            self._record_link()
             self._load_filters()
 
     def _greet(self, dialled: tls.Dialled) -> None:
@@ -162,18 +161,10 @@ class _Errand:
             self._dial_at = now + max(_SUSPICIOUS_SILENCE, self._pause)
             self._dialler.dial()
 
-    def _notice_link(self) -> None:
-        link, last, now = self._end.link(), self._noticed, time.monotonic()
-        if last is None or _differ(link.up, last.up) or _differ(link.down, last.down):
-            due = True
-        else:
-            moved = link.plain_sent + link.plain_received - last.plain_sent - last.plain_received
-            news = moved or _differ(link.round_trip, last.round_trip)
-            due = bool(news) and now - self._noticed_at > _NOTICE_SECONDS
-        if due:
-            self._noticed, self._noticed_at = link, now
-            self._record(Measured(0, now, link))
-            self._tell(link)
+    def _record_link(self) -> None:
+        if self._tap and (link := self._end.link()) != self._recorded:
+            self._recorded = link
+            self._record(Measured(0, time.monotonic(), link))
 
     def _load_filters(self) -> None:
         """Import numpy, if this link will need it, before a payload has to wait for it."""
@@ -201,18 +192,11 @@ class _Errand:
     def _absent(self, reason: str) -> None:
         if not self._said_absent and not self._end.known:
             self._said_absent = True
-            self._tell(Absent(reason))
+            self._channel.send(Frame(encode([Absent(reason)])))
 
     def _record(self, *records: Record) -> None:
         if self._tap:
             self._tap.write(list(records))
 
-    def _tell(self, notice: Absent | Link) -> None:
-        self._channel.send(Frame(encode([notice]), count=self._end.done))
-
     def _give_up(self, reason: str, cause: Literal["link", "crash", "refused"]) -> NoReturn:
         raise _Over(Lost(reason, cause))
-
-
-def _differ(one: float, other: float) -> bool:
-    return max(one, other) > 1.5 * min(one, other)

@@ -4,8 +4,8 @@ import os
 import select
 import socket
 import ssl
-import time
 from select import POLLIN, POLLOUT
+from time import monotonic
 
 from outboard.config.limits import BACKLOG_BYTES, KIB, MIB
 from outboard.protocol.end import End
@@ -13,6 +13,7 @@ from outboard.transport.channel import Channel
 
 _TLS_RECORD = 16 * KIB
 _TURN_BYTES = MIB  # Then the other direction, and the channel, get their turn.
+_SPIN_SECONDS = 300e-6
 _NOT_NOW = (ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -33,6 +34,7 @@ class Pipe:
         self._remote = -1
         self._watched: tuple[int, int] | None = None
         self._more_to_write = False
+        self._brisk = False
 
     def attach(self, connection: ssl.SSLSocket, greeting: bytes) -> None:
         self.detach()
@@ -59,15 +61,18 @@ class Pipe:
     def run(self, seconds: float) -> None:
         """Move bytes until the time is up, the bell rings, or something happens to either side."""
         end, channel, connection = self._end, self.channel, self.connection
-        rates, known = (end.rate, end.meter.rate), end.inbox.total > 0
-        until = time.monotonic() + seconds
+        until = monotonic() + seconds
+        unheard = not end.inbox.total
         while True:
             if connection:
                 self._write(connection)
-            if self.connection is not connection:
+            if self.connection is not connection or self.channel is not channel:
+                return
+            if end.farewell or (unheard and end.inbox.total):
                 return
             self._watch()
-            for file, events in self._wait(until):
+            now = monotonic()
+            for file, events in self._wait(now, until):
                 if file == self._remote and connection:
                     if events != POLLOUT:
                         self._read(connection)
@@ -76,15 +81,20 @@ class Pipe:
                 elif file == self._bell:
                     os.eventfd_read(file)
                     return
-            if self.connection is not connection or self.channel is not channel or end.farewell:
-                return
-            if time.monotonic() >= until or rates != (end.rate, end.meter.rate):
-                return
-            if not known and end.inbox.total:
+            if now >= until or self.connection is not connection:
                 return
 
-    def _wait(self, until: float) -> list[tuple[int, int]]:
-        return self._poll.poll(max(0.0, until - time.monotonic()) * 1000)
+    def _wait(self, now: float, until: float) -> list[tuple[int, int]]:
+        """Waking from sleep costs more than a small frame, so spin while answers come quickly."""
+        poll, soon = self._poll.poll, now + _SPIN_SECONDS
+        while self._brisk and now < soon:
+            os.sched_yield()
+            if ready := poll(0):
+                return ready
+            now = monotonic()
+        ready = poll(max(0.0, until - now) * 1000)
+        self._brisk = monotonic() < soon
+        return ready
 
     def _watch(self) -> None:
         """Each side is read only while the other keeps up."""
@@ -113,7 +123,7 @@ class Pipe:
         try:
             while (piece := end.output()) is not None:
                 if len(piece) <= _TLS_RECORD:
-                    end.wrote(connection.write(piece))
+                    end.outbox.wrote(connection.write(piece))
                 else:
                     self._write_bulk(connection, memoryview(piece))
                     if end.outbox.written - began >= _TURN_BYTES:

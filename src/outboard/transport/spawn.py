@@ -104,7 +104,8 @@ def _spawn(
                 *((os.POSIX_SPAWN_OPEN, file, os.devnull, os.O_RDWR, 0) for file in silenced),
                 *((os.POSIX_SPAWN_DUP2, file, to) for to, file in enumerate(files, CHANNEL_FILE)),
             ],
-            setsid=True,
+            # Not a session of its own: Linux would schedule that apart, deaf to `nice`.
+            setpgroup=0,
             setsigmask=(),
         )
     finally:

@@ -1,0 +1,113 @@
+"""Each way of sending less gives back the same bytes, and saves what it should."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from outboard.protocol import filters
+from outboard.protocol.choosing import choose
+from outboard.protocol.coding import Copies, Index
+from outboard.protocol.planes import Compressor
+from outboard.protocol.records import Filter
+from tests.protocol import samples
+from tests.protocol.wire import Wire
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.mark.parametrize("width", [1, 2, 4, 8])
+@pytest.mark.parametrize("lanes", [1, 2, 3, 4])
+def test_any_bytes_survive_any_filter(rng, width, lanes):
+    for steps in itertools.product((0, 1, 2), (0, 1, 2), *[(False, True)] * 3):
+        size = int(rng.integers(32, 20_000))
+        filter = Filter(width, lanes, int(rng.choice([0, 1, 5, 16, 33, 130, 99_999])), *steps)
+        data, base, result = rng.bytes(size), rng.bytes(size), memoryview(bytearray(size))
+        planes = list(map(bytes, filters.apply(filter, data, base)))
+        assert list(map(len, planes)) == filters.plane_sizes(filter, size)
+        filters.undo(filter, planes, base, result)
+        assert result == data, filter
+
+
+KINDS = {
+    "grey frame": (lambda rng: samples.photographed(samples.scene(244, 324), rng), 2.0),
+    "colour frame": (lambda rng: samples.colour(240, 320, rng), 2.1),
+    "pixels as floats": (lambda rng: samples.colour(120, 160, rng).astype("f4") / 255, 7.5),
+    "smooth floats": (lambda _: samples.field(256, 256), 5),
+    "random floats": (lambda rng: rng.random(50_000, "f4"), 1.2),
+    "labels": (lambda rng: rng.integers(0, 10, 50_000, "i4"), 9),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("direction", [Wire.upload, Wire.download])
+def test_filters_suit_the_data(rng, kind, direction):
+    make, ratio = KINDS[kind]
+    data = make(rng).tobytes()
+    assert len(data) / direction(Wire(), data) > ratio
+
+
+@pytest.mark.parametrize("width", [97, 324, 640, 1920])
+def test_rows_are_found_even_in_a_piece_of_a_frame(rng, width):
+    data = samples.colour(150, width, rng).tobytes()[1000:-77]
+    chosen = choose(data, None, 0, 1e6, Compressor()).filter
+    assert (chosen.width, chosen.lanes, chosen.row) == (1, 3, width)
+
+
+def test_a_still_scene_is_predicted_from_the_last_frame_even_in_a_new_buffer(rng):
+    wire, texture = Wire(), rng.uniform(20, 230, (200, 300))
+    sizes = [wire.upload(samples.photographed(texture, rng).tobytes(), key) for key in (1, 2, 3)]
+    assert sizes[0] > 0.95 * texture.size
+    assert max(sizes[1:]) < 0.5 * texture.size
+
+
+@pytest.mark.parametrize("direction", [Wire.upload, Wire.download])
+def test_only_changed_blocks_cross(rng, direction):
+    wire, data = Wire(), bytearray(rng.bytes(300_001))
+    direction(wire, bytes(data), key=5)
+    assert direction(wire, bytes(data), key=5) < 200
+    data[100_000:101_000], data[-1] = rng.bytes(1000), data[-1] ^ 1
+    assert direction(wire, bytes(data), key=5) < 1600
+
+
+def test_random_data_goes_raw(rng):
+    assert 100_000 < Wire().upload(rng.bytes(100_000)) < 100_150
+
+
+def test_a_fast_link_is_neither_hashed_nor_compressed():
+    wire = Wire(rate=1e9, round_trip=1e-4)
+    assert wire.upload(bytes(100_000)) > 100_000
+    assert not wire.content
+
+
+def test_a_thousand_launches_shrink():
+    wire, body = Wire(), b"".join(b"launch step %d of a kernel" % n for n in range(1000))
+    wire.command(body)
+    wire.flow()
+    assert wire.commands[0].body == body
+    assert wire.client.outbox.total < len(body) / 8
+
+
+def test_a_second_session_sends_only_digests(rng):
+    first, data = Wire(), rng.bytes(100_000)
+    first.upload(data)
+    assert Wire(content=first.content, index=Index(first.index.sizes)).upload(data) < 200
+
+
+def test_an_evicted_entry_costs_one_resend(rng):
+    first, data = Wire(), rng.bytes(100_000)
+    first.upload(data)
+    second = Wire(index=Index(first.index.sizes))
+    assert 100_000 < second.upload(data) < 100_300
+    assert second.upload(data) < 200
+
+
+def test_copies_stay_within_their_budget():
+    copies = Copies(25_000)
+    for name in (1, 2, 1, 3):
+        copies.keep(name, bytes(10_000))
+    assert [name for name in (1, 2, 3) if copies.get(name, 10_000)] == [1, 3]
+    assert copies.held == 20_000
