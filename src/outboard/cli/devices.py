@@ -51,7 +51,9 @@ def visit_all(chosen: settings.Settings) -> dict[Address, Visit | UserError]:
 def describe_visit(address: Address, outcome: Visit | UserError) -> str:
     if isinstance(outcome, UserError):
         return str(outcome)
-    return f"{address}  {summary(outcome.description)}, {outcome.round_trip * 1000:.1f} ms away"
+    others = len(outcome.description.others)
+    devices = summary(outcome.description) + f" and {others} more" * bool(others)
+    return f"{address}  {devices}, {outcome.round_trip * 1000:.1f} ms away"
 
 
 def summary(description: Description) -> str:

@@ -7,28 +7,63 @@ import termios
 from outboard.config import pairings, token
 from outboard.config.address import Address
 from outboard.config.limits import KIB
-from outboard.config.say import printable, say
-from outboard.transport import descriptions
+from outboard.config.say import UserError, printable, say
+from outboard.transport import descriptions, whereabouts
 from outboard.transport.visit import visit
+
+_BROWSE_SECONDS = 1.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("address", metavar="HOST[:PORT]")
+    parser.add_argument(
+        "address", metavar="HOST[:PORT]", nargs="?", help="without it, list the servers nearby"
+    )
     parser.add_argument("--forget", action="store_true", help="remove this server's pairing")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.address is None:
+        if arguments.forget:
+            raise UserError("name the server to forget. `outboard devices` lists them.")
+        return _list_nearby()
     address = Address.parse(arguments.address)
     if arguments.forget:
         pairings.unpair(address)
+        whereabouts.forget(address)
         say(f"forgot {address}")
         return 0
     given = token.parse(_ask(address))
-    description, round_trip = visit(address, given)
+    best, round_trip, announced = visit(address, given)
     pairings.pair(address, given)
-    descriptions.remember(str(address), description)
-    device = printable(str(description.info.get("NAME")))
-    say(f"paired with {address}: {device}, {round_trip * 1000:.1f} ms away")
+    if announced:
+        whereabouts.remember(address, given.fingerprint, address)
+    else:
+        whereabouts.forget(address)
+    descriptions.remember(str(address), best)
+    names = [str(best.info.get("NAME"))]
+    for device in descriptions.offered(address)[1:]:
+        other = visit(address, given, device=device).description
+        descriptions.remember(descriptions.member_name(address, device), other)
+        names.append(str(other.info.get("NAME")))
+    say(f"paired with {address}: {printable(', '.join(names))}, {round_trip * 1000:.1f} ms away")
+    return 0
+
+
+def _list_nearby() -> int:
+    from outboard.transport import discovery
+
+    try:
+        found = sorted(discovery.browse(_BROWSE_SECONDS))
+    except RuntimeError:  # It is zeroconf's word for a machine with no network.
+        found = []
+    if not found:
+        raise UserError(
+            "no server is announcing itself on this network. Start one with `outboard serve "
+            "--announce --listen 0.0.0.0`, or name one: `outboard pair HOST`."
+        )
+    for server in found:
+        print(f"{' or '.join(map(str, server.addresses))}  {server.name}  {server.device}")
+    say(f"to pair with one, name it: `outboard pair {found[0].addresses[0]}`.")
     return 0
 
 

@@ -4,16 +4,29 @@ import argparse
 import contextlib
 import os
 import signal
+from importlib.util import find_spec
 
 from outboard.cli import nano_links
 from outboard.config import settings
-from outboard.config.say import say
+from outboard.config.address import Address
+from outboard.config.say import UserError, say
+from outboard.server import identity
+from outboard.server.backend import Backend
+from outboard.server.devices import Devices
 from outboard.server.server import Server
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:7433")
-    parser.add_argument("--device", metavar="NAME", help="part of its name, or a driver's path")
+    parser.add_argument(
+        "--device",
+        metavar="NAME",
+        help="part of a name, an index or a driver's path (default: all)",
+    )
+    parser.add_argument(
+        "--announce", action="store_true", default=None, help="let clients on this network find it"
+    )
+    parser.add_argument("--ray", metavar="ADDRESS", help="run sessions on this Ray cluster")
     parser.add_argument(
         "--unconfined",
         action="store_true",
@@ -25,21 +38,52 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     chosen = settings.load(
-        listen=arguments.listen, device=arguments.device, unconfined=arguments.unconfined
+        listen=arguments.listen,
+        device=arguments.device,
+        unconfined=arguments.unconfined,
+        announce=arguments.announce,
+        ray=arguments.ray,
     )
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The filters need numpy, but not its thread pool.
+    if chosen.announce:
+        _check_reachable(chosen.listen)
     links = nano_links.prepare(arguments, chosen)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        server = Server(chosen.listen, chosen.device, unconfined=chosen.unconfined)
+        server = Server(chosen.listen, _backend(chosen), unconfined=chosen.unconfined)
     except KeyboardInterrupt:
         return 0
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: server.stop())
+    devices = ", ".join(server.devices)
     with contextlib.ExitStack() as serving:
         for link in links:
             serving.enter_context(link)
-        say(f"serving {server.device} on {server.address}")
+        if chosen.announce:
+            from outboard.transport.discovery import Announcement
+
+            announcement = Announcement(server.address, identity.fingerprint(), devices)
+            serving.enter_context(announcement)
+            server.announced = True
+        say(f"serving {devices} on {server.address}")
         server.run()
     return 0
+
+
+def _check_reachable(listen: Address) -> None:
+    if listen.host in ("localhost", "::1") or listen.host.startswith("127."):
+        raise UserError(
+            f"no other machine can reach {listen}, so there is nothing to announce. "
+            f"Add `--listen 0.0.0.0:{listen.port}`."
+        )
+
+
+def _backend(chosen: settings.Settings) -> Backend:
+    if not chosen.ray:
+        return Devices(chosen.device)
+    if find_spec("ray") is None:
+        raise UserError("Ray is not installed. Run `pip install 'outboard[fleet]'`.")
+    from outboard.server.fleet import Fleet
+
+    return Fleet(chosen.ray, chosen.device, chosen.unconfined)

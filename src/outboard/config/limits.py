@@ -50,6 +50,9 @@ LENT_FRAMES = 4 * WINDOW_MESSAGES
 BACKLOG_BYTES = 2 * WINDOW_BYTES
 """What either end of a pipe holds for a reader that lags, before it stops reading too."""
 
+SERVER_DEVICES = 16
+"""Devices of one server that a client pools."""
+
 TOKEN_SESSIONS = 64
 """Sessions at one time, for each token."""
 

@@ -28,6 +28,8 @@ class Settings(NamedTuple):
     trace: str = ""
     listen: Address = Address("127.0.0.1")
     unconfined: bool = False
+    announce: bool = False
+    ray: str = ""
 
     def environment(self) -> dict[str, str]:
         """Variables that give these settings, and these folders, to another process."""
@@ -52,6 +54,8 @@ _READERS: dict[str, Callable[[object], object]] = {
     "trace": values.text,
     "listen": values.address,
     "unconfined": values.switch,
+    "announce": values.switch,
+    "ray": values.text,
 }
 
 

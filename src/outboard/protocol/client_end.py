@@ -30,6 +30,7 @@ _NOTICE_SECONDS = 0.1
 class Refused(Exception):
     def __init__(self, refusal: Refusal) -> None:
         self.cause = refusal.cause
+        self.referral = refusal.referral
 
 
 class ClientEnd(End):
@@ -57,15 +58,13 @@ class ClientEnd(End):
         """How long the server has owed a sign of life."""
         return self._clock() - self._asked if self._asked > self.heard else 0.0
 
-    def hello(self, secret: bytes, round_trip: float) -> bytes:
+    def hello(self, secret: bytes, round_trip: float, device: int = 0) -> bytes:
         self._attempts += 1
         self._answer = greeting.Reader(ANSWERS, MIB)
         self._greeted, self._greeting_trip = self._clock(), round_trip
         self.expect()
-        received, attempt = self.inbox.total, self._attempts
-        return greeting.pack(
-            Hello(secret, self._session, attempt, self.known, received, self._copies, round_trip)
-        )
+        state = self._session, self._attempts, self.known, self.inbox.total, self._copies
+        return greeting.pack(Hello(secret, *state, round_trip, device))
 
     def expect(self) -> None:
         """Count silence from now, unless it is already being counted."""

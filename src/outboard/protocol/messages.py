@@ -38,6 +38,8 @@ class Description(Value):
     """Answers to clGetDeviceInfo, by name without `CL_DEVICE_`; `DRIVER_VERSION` too."""
     formats: list[tuple[int, int, int, int]]
     """Image formats: image type, access (one `CL_MEM_*` flag), channel order, channel type."""
+    others: tuple[int, ...] = ()
+    """With a server's best device: the numbers by which a hello asks for its other ones."""
 
 
 class Unit(Value):

@@ -32,15 +32,29 @@ class Hello(Value, frozen=True):
     copies: Annotated[int, Meta(ge=0, le=COPIES_BYTES)] = 0
     """Bytes of earlier payloads that both ends keep, for each direction."""
     round_trip: Seconds = 0.0
+    device: Count = 0
+    """0 for the best; its description names the others."""
 
 
 class Welcome(Value, tag=0, frozen=True):
     received: Natural = 0
     description: Description | None = None
+    announced: bool = False
+    """Whether the server can be found by multicast DNS."""
+
+
+class Referral(Value, frozen=True):
+    """Where a fleet has put a session, and the token that stands for the client's own there."""
+
+    host: Annotated[str, Meta(pattern=r"^[0-9a-fA-F:.]+$")]
+    port: Annotated[int, Meta(gt=0, lt=65536)]
+    fingerprint: bytes
+    secret: Annotated[bytes, Meta(max_length=64)]
 
 
 class Refusal(Value, tag=1, frozen=True):
-    cause: Literal["token", "session", "busy", "version"]
+    cause: Literal["token", "session", "busy", "version", "device", "queued"]
+    referral: Referral | None = None
 
 
 # Payloads

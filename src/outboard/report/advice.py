@@ -49,10 +49,10 @@ def _round_trips(account: a.Account) -> Iterator[Advice]:
         if command and habit.waits >= _LOOP:
             name, remedy = _HABITS.get(command, ("clFinish or clWaitForEvents", _FINISH))
             kernel = max(habit.after, key=lambda name: habit.after[name].waits)
-            place = f", most often after {kernel}" if kernel not in ("", a.OTHERS) else ""
+            place = f", most often after kernel {kernel}" if kernel not in ("", a.OTHERS) else ""
             evidence = (
                 f"The program stopped {counted(habit.waits, 'time')}{place}. "
-                f"Each stop costs at least a round trip, which is {duration(trip)} here."
+                f"Each stop needs a round trip, and took {duration(habit.link / habit.waits)}."
             )
             seconds = min(habit.link, max(habit.link * spare, habit.waits * trip))
             yield Advice(seconds, f"{name} in a loop", evidence, remedy)

@@ -22,8 +22,8 @@ Admit = Callable[[ssl.SSLSocket, Hello, str], Welcome | Refusal | None]
 
 
 class Door:
-    def __init__(self, address: Address) -> None:
-        self._context = identity.context()
+    def __init__(self, address: Address, context: ssl.SSLContext | None = None) -> None:
+        self._context = context or identity.context()
         try:
             family, *_, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
             self.socket = socket.create_server(

@@ -1,6 +1,7 @@
 """The server's key and self-signed certificate, made on first use."""
 
 import datetime
+import os
 import ssl
 from pathlib import Path
 
@@ -18,19 +19,35 @@ def folder() -> Path:
 
 def fingerprint() -> bytes:
     try:
-        _, begin, rest = _file().read_text().partition(_CERTIFICATE)
-        return tls.fingerprint(ssl.PEM_cert_to_DER_cert(begin + rest))
+        return _fingerprint(_file().read_text())
     except ValueError:
         raise _damaged() from None
 
 
 def context() -> ssl.SSLContext:
-    made = tls.context(ssl.PROTOCOL_TLS_SERVER)
-    made.num_tickets = 0
     try:
-        made.load_cert_chain(_file())
+        return _context(_file())
     except ssl.SSLError:
         raise _damaged() from None
+
+
+def fleeting() -> tuple[ssl.SSLContext, bytes]:
+    """An identity for one session, which is never stored, and its fingerprint."""
+    pem = _generate()
+    with open(os.memfd_create("identity"), "wb", buffering=0) as file:
+        file.write(pem)
+        return _context(Path(f"/proc/self/fd/{file.fileno()}")), _fingerprint(pem.decode())
+
+
+def _fingerprint(pem: str) -> bytes:
+    _, begin, rest = pem.partition(_CERTIFICATE)
+    return tls.fingerprint(ssl.PEM_cert_to_DER_cert(begin + rest))
+
+
+def _context(path: Path) -> ssl.SSLContext:
+    made = tls.context(ssl.PROTOCOL_TLS_SERVER)
+    made.num_tickets = 0
+    made.load_cert_chain(path)
     return made
 
 

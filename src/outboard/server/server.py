@@ -6,21 +6,17 @@ import os
 import resource
 import select
 import ssl
-import tempfile
 import threading
 import time
-from pathlib import Path
 
-from outboard.config import limits, paths
 from outboard.config.address import Address
 from outboard.config.say import UserError, say
-from outboard.protocol.messages import Description
 from outboard.protocol.records import Hello, Refusal, Welcome
 from outboard.server import tokens
+from outboard.server.backend import Backend, Tenancy
+from outboard.server.devices import Devices
 from outboard.server.door import Door
 from outboard.server.status import Noticeboard, ServerStatus
-from outboard.server.tenant import Tenant
-from outboard.server.workers import Workers
 from outboard.worker import confine
 
 _PATROL_SECONDS = 0.25
@@ -29,11 +25,14 @@ _PATROL_SECONDS = 0.25
 class Server:
     """Once made it is listening and its device works. `run` serves until `stop`."""
 
-    def __init__(self, listen: Address, device: str = "", *, unconfined: bool = False) -> None:
+    def __init__(
+        self, listen: Address, backend: Backend | None = None, *, unconfined: bool = False
+    ) -> None:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # A session takes four files.
         self._lock = threading.Lock()
-        self._tenants: dict[tokens.Grant, Tenant] = {}
+        self._tenants: dict[tokens.Grant, Tenancy] = {}
+        self.announced = False
         self._stopping = False
         self._complaint = ""
         self._started = time.time()
@@ -42,10 +41,12 @@ class Server:
             undo.callback(self._door.socket.close)
             self.address = self._door.address
             self._confined = check_confinement(self.address, unconfined)
-            self._workers = Workers(device)
-            undo.callback(self._workers.close)
-            self.description = self._start_workers()
-            self.device = str(self.description.info["NAME"])
+            self._backend = backend or Devices("")
+            undo.callback(self._backend.close)
+            grants = tokens.listed()
+            self._descriptions = self._backend.start(grants)
+            self._tenants = {grant: self._backend.tenant(grant) for grant in grants}
+            self.devices = [str(each.info["NAME"]) for each in self._descriptions.values()]
             self._noticeboard = Noticeboard()
             undo.callback(self._noticeboard.close)
             self._undo = undo.pop_all()
@@ -76,21 +77,6 @@ class Server:
         """Safe in a signal handler."""
         self._stopping = True
 
-    def _start_workers(self) -> Description:
-        grants = sorted(tokens.listed(), key=_last_used)[-limits.SPARE_WORKERS :]
-        for grant in grants:
-            self._workers.warm(grant.folder)
-        import outboard.protocol.choosing  # noqa: F401  (No session should wait for numpy.)
-
-        self._tenants = {grant: Tenant(grant, self._workers) for grant in tokens.listed()}
-        if grants:
-            return self._workers.describe(grants[-1].folder)
-        with tempfile.TemporaryDirectory(dir=paths.make_private(paths.cache())) as folder:
-            try:
-                return self._workers.describe(Path(folder))
-            finally:
-                self._workers.dismiss(Path(folder))
-
     def _admit(
         self, connection: ssl.SSLSocket, hello: Hello, client: str
     ) -> Welcome | Refusal | None:
@@ -102,8 +88,10 @@ class Server:
             if grant is None:
                 return Refusal("token")
             tenant = self._tenants[grant]
+        if hello.device not in self._descriptions:
+            return Refusal("device")
         if not hello.session:
-            return Welcome(0, self.description)
+            return Welcome(0, self._descriptions[hello.device], self.announced)
         return tenant.admit(connection, hello, client)
 
     def _patrol(self) -> None:
@@ -112,8 +100,8 @@ class Server:
             self._follow_tokens()
             tenants = list(self._tenants.values())
         sessions = [status for tenant in tenants for status in tenant.patrol()]
-        cache = {tenant.grant.name: tenant.content.held for tenant in tenants}
-        identity = os.getpid(), str(self.address), [self.device], self._confined, self._started
+        cache = {tenant.grant.name: tenant.cached for tenant in tenants}
+        identity = os.getpid(), str(self.address), self.devices, self._confined, self._started
         self._noticeboard.post(ServerStatus(*identity, sessions, cache))
 
     def _follow_tokens(self) -> None:
@@ -129,15 +117,8 @@ class Server:
             tenant.close(revoked=True)
             threading.Thread(target=tenant.wait, kwargs={"revoked": True}).start()
         for grant in grants - self._tenants.keys():
-            self._tenants[grant] = Tenant(grant, self._workers)
+            self._tenants[grant] = self._backend.tenant(grant)
             self._tenants[grant].warm()
-
-
-def _last_used(grant: tokens.Grant) -> float:
-    try:
-        return grant.folder.stat().st_mtime
-    except OSError:
-        return grant.created
 
 
 def check_confinement(address: Address, allowed: bool) -> bool:

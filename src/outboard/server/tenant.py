@@ -13,14 +13,14 @@ from outboard.server.content import ContentCache
 from outboard.server.session import Session
 from outboard.server.status import SessionStatus
 from outboard.server.tokens import Grant
-from outboard.server.workers import Workers, token_memory
+from outboard.server.workers import Supply, token_memory
 
 # Starting a spare takes a core for half a second, which a small machine's session would feel.
 _SPARE_DELAY = 0.0 if len(os.sched_getaffinity(0)) > 2 else 5.0
 
 
 class Tenant:
-    def __init__(self, grant: Grant, workers: Workers) -> None:
+    def __init__(self, grant: Grant, workers: Supply) -> None:
         self.grant = grant
         self.content = ContentCache(grant.folder / "content")
         self._workers = workers
@@ -28,6 +28,10 @@ class Tenant:
         self._sessions: dict[bytes, Session] = {}
         self._spare_at: float | None = None
         self._closing = False
+
+    @property
+    def cached(self) -> int:
+        return self.content.held
 
     def admit(self, connection: ssl.SSLSocket, hello: Hello, client: str) -> Refusal | None:
         with self._lock:
@@ -38,7 +42,8 @@ class Tenant:
             if len(self._sessions) >= limits.TOKEN_SESSIONS:
                 return Refusal("busy")
             try:
-                session = Session(self._workers.take(self.grant.folder), self.content, hello.copies)
+                worker = self._workers.take(self.grant.folder, hello.device)
+                session = Session(worker, self.content, hello.copies)
             except OSError as error:
                 say(f"cannot start a worker: {error}.")
                 raise

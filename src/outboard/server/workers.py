@@ -41,15 +41,24 @@ class Worker(Protocol):
         """End it and all that it started. Returns how it ended, if it had: 'by SIGSEGV', say."""
 
 
+class Supply(Protocol):
+    """Where a tenant gets its workers, by its token's folder."""
+
+    def take(self, folder: Path, device: int) -> Worker: ...
+    def warm(self, folder: Path) -> None: ...
+    def dismiss(self, folder: Path) -> None: ...
+
+
 def token_memory() -> int:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return int(physical * limits.TOKEN_MEMORY_SHARE)
 
 
 class LocalWorker:
-    def __init__(self, device: str, folder: Path) -> None:
+    def __init__(self, device: str, folder: Path, *options: str) -> None:
         """`folder` is all that it may write."""
         arguments = ["--confine", str(paths.make_private(folder)), "--memory", str(token_memory())]
+        arguments += options
         if device:
             arguments += ["--device", device]
         # Whatever else the operator's environment holds may be a secret.
@@ -101,8 +110,9 @@ class LocalWorker:
 class Workers:
     """Hands out workers by their token's folder. A spare is already confined to one."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, *options: str) -> None:
         self._device = device
+        self._options = options
         self._lock = threading.Lock()
         self._spares: OrderedDict[Path, LocalWorker] = OrderedDict()
 
@@ -118,12 +128,12 @@ class Workers:
             return spare
         if spare:
             spare.stop()
-        return LocalWorker(self._device, folder / "worker")
+        return LocalWorker(self._device, folder / "worker", *self._options)
 
     def warm(self, folder: Path) -> None:
         with self._lock:
             if folder not in self._spares:
-                self._spares[folder] = LocalWorker(self._device, folder / "worker")
+                self._spares[folder] = LocalWorker(self._device, folder / "worker", *self._options)
             self._spares.move_to_end(folder)
             if len(self._spares) > limits.SPARE_WORKERS:
                 self._spares.popitem(last=False)[1].stop()

@@ -1,4 +1,7 @@
-"""The process that carries one session between a driver and a server: `ADDRESS PATIENCE`."""
+"""The process that carries one session between a driver and a server: `ADDRESS PATIENCE`.
+
+A third argument names another device than the server's best.
+"""
 
 import os
 import sys
@@ -15,5 +18,5 @@ def main(arguments: list[str]) -> None:
     dialler.dial()
     from outboard.transport.errand import carry  # Imported while the handshake is under way.
 
-    carry(dialler, float(arguments[1]))
+    carry(dialler, float(arguments[1]), *map(int, arguments[2:]))
     os._exit(0)  # A background import need not finish.

@@ -3,7 +3,19 @@
 from pathlib import Path
 
 from outboard.config import paths, store
+from outboard.config.address import Address
+from outboard.config.limits import SERVER_DEVICES
 from outboard.protocol.messages import VERSION, Description
+
+
+def member_name(server: Address, device: int) -> str:
+    return f"{server}/{device}" if device else str(server)
+
+
+def offered(server: Address) -> list[int]:
+    """The devices that a server had when it was last seen."""
+    best = remembered(str(server))
+    return list(dict.fromkeys([0, *(best.others if best else ())]))[:SERVER_DEVICES]
 
 
 def remembered(key: str) -> Description | None:

@@ -9,15 +9,17 @@ import time
 from typing import Literal, NoReturn
 
 from outboard.config import pairings, paths, settings, store
+from outboard.config.address import Address
 from outboard.config.say import UserError, printable
+from outboard.config.token import Token
 from outboard.engine.journal import Changed, Measured, Record
 from outboard.protocol.arena import Arena
 from outboard.protocol.client_end import ClientEnd, Refused
 from outboard.protocol.coding import Index
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Absent, Link, Lost, ProtocolError, encode
-from outboard.protocol.records import Farewell
-from outboard.transport import reasons, spawn, tap, tls
+from outboard.protocol.records import Farewell, Referral
+from outboard.transport import descriptions, reasons, spawn, tap, tls
 from outboard.transport.channel import Channel
 from outboard.transport.dialler import Dialler
 from outboard.transport.pipe import Pipe
@@ -34,10 +36,10 @@ class _Over(Exception):
         self.lost = lost
 
 
-def carry(dialler: Dialler, patience: float) -> None:
+def carry(dialler: Dialler, patience: float, device: int = 0) -> None:
     channel = spawn.inherited_channel()
     try:
-        lost = _Errand(channel, dialler, patience).run()
+        lost = _Errand(channel, dialler, patience, device).run()
     except UserError as error:
         lost = Lost(str(error), "refused")
     if lost:
@@ -48,8 +50,11 @@ def carry(dialler: Dialler, patience: float) -> None:
 
 
 class _Errand:
-    def __init__(self, channel: Channel, dialler: Dialler, patience: float) -> None:
+    def __init__(self, channel: Channel, dialler: Dialler, patience: float, device: int) -> None:
         self._channel = channel
+        self._device = device
+        self._referrer = b""
+        """The fingerprint of the server that referred this session to a node of its fleet."""
         self._dialler = dialler
         self._address = dialler.address
         self._patience = patience
@@ -69,7 +74,7 @@ class _Errand:
         self._loading = False
         self._recorded: Link | None = None
         self._cut_at = 0.0
-        self._tap = tap.connect([str(self._address)])
+        self._tap = tap.connect([descriptions.member_name(self._address, device)])
 
     def run(self) -> Lost | None:
         """Returns None if it was the driver that ended the session."""
@@ -98,10 +103,12 @@ class _Errand:
             pipe.run(_TICK if connected else min(_TICK, self._dial_at - time.monotonic()))
         except Refused as refusal:
             reason = reasons.refused(self._address, refusal.cause)
-            if refusal.cause != "busy":
+            pipe.detach()
+            if refusal.referral and not self._referrer:
+                return self._follow(refusal.referral)
+            if refusal.cause not in ("busy", "queued"):
                 self._give_up(reason, "link" if refusal.cause == "session" else "refused")
             self._absent(reason)
-            pipe.detach()
         if end.farewell:
             self._give_up(f"{self._address}: {printable(end.farewell.reason)}", end.farewell.cause)
         if connected and not pipe.connection:
@@ -121,18 +128,26 @@ class _Errand:
             self._record_link()
             self._load_filters()
 
+    def _follow(self, referral: Referral) -> None:
+        self._referrer = self._token.fingerprint
+        self._token = Token(referral.fingerprint, referral.secret)
+        self._dialler.address = Address(referral.host, referral.port)
+        self._began = self._dial_at = time.monotonic()
+
     def _greet(self, dialled: tls.Dialled) -> None:
         now = time.monotonic()
         # The old connection may have woken up, or a newer one may still be awaiting its welcome.
         fresh = now - self._attached < max(_SUSPICIOUS_SILENCE, 3 * dialled.round_trip)
-        if self._pipe.connection and (fresh or self._end.silence < _SUSPICIOUS_SILENCE):
+        if (
+            self._pipe.connection and (fresh or self._end.silence < _SUSPICIOUS_SILENCE)
+        ) or dialled.fingerprint == self._referrer:
             dialled.connection.close()
         elif dialled.fingerprint != self._token.fingerprint:
             self._give_up(reasons.impostor(self._address), "refused")
         else:
             if self._end.known:
                 self._cut_at = self._end.heard
-            hello = self._end.hello(self._token.secret, dialled.round_trip)
+            hello = self._end.hello(self._token.secret, dialled.round_trip, self._device)
             self._pipe.attach(dialled.connection, hello)
             self._attached, self._dial_at = now, now + _SUSPICIOUS_SILENCE
 
@@ -140,6 +155,8 @@ class _Errand:
         if self._pipe.connection:
             return
         known = self._end.known
+        if self._referrer and (not known or isinstance(error, ConnectionRefusedError)):
+            self._give_up(reasons.node(self._address, self._dialler.address), "link")
         if known and isinstance(error, ConnectionRefusedError):
             reason = f"{self._address} has stopped serving. Run `outboard serve` there again."
             self._give_up(reason, "link")

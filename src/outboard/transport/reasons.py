@@ -24,6 +24,10 @@ def unreachable(address: Address, error: OSError) -> str:
     return f"cannot reach {address} ({error.strerror}). Check the network."
 
 
+def node(address: Address, place: Address) -> str:
+    return f"{address} put this session at {place}, which does not answer. Check that node."
+
+
 def impostor(address: Address) -> str:
     return (
         f"{address} is not the server that made this token, so the token was not sent. "
@@ -36,6 +40,8 @@ def refused(address: Address, cause: str) -> str:
         "token": f"{address} refused this token. {_pair_again(address)}",
         "session": f"{address} no longer has this session: it restarted, or waited too long.",
         "busy": f"{address} is at its limit on sessions for this token. End another program.",
+        "device": f"{address} no longer offers one of its devices. The next run will know.",
+        "queued": f"{address} has no free device yet. `outboard status` there shows who has them.",
         "version": f"{address} runs another version of Outboard. Install the same one on both.",
     }[cause]
 

@@ -12,7 +12,7 @@ from outboard.config.token import Token
 from outboard.protocol import greeting
 from outboard.protocol.messages import Description, ProtocolError
 from outboard.protocol.records import ANSWERS, Hello, Refusal
-from outboard.transport import reasons, tls
+from outboard.transport import reasons, tls, whereabouts
 
 T = TypeVar("T")
 
@@ -20,18 +20,22 @@ T = TypeVar("T")
 class Visit(NamedTuple):
     description: Description
     round_trip: float
+    announced: bool = False
 
 
-def visit(address: Address, token: Token | None = None, patience: float = 10.0) -> Visit:
+def visit(
+    address: Address, token: Token | None = None, patience: float = 10.0, device: int = 0
+) -> Visit:
     """Raises UserError with the reason if the server will not serve."""
+    dial = tls.dial if token else whereabouts.dial
     token = token or pairings.token_for(address)
     try:
-        connection, fingerprint, handshake = tls.dial(address, patience)
+        connection, fingerprint, handshake = dial(address, patience)
         with connection:
             if fingerprint != token.fingerprint:
                 raise UserError(reasons.impostor(address))
             began = time.monotonic()
-            connection.sendall(greeting.pack(Hello(token.secret, b"")))
+            connection.sendall(greeting.pack(Hello(token.secret, b"", device=device)))
             answer = read_greeting(connection, greeting.Reader(ANSWERS, MIB))
             round_trip = min(handshake, time.monotonic() - began)
         if isinstance(answer, Refusal):
@@ -42,7 +46,7 @@ def visit(address: Address, token: Token | None = None, patience: float = 10.0) 
         raise UserError(reasons.unreachable(address, error)) from None
     except ProtocolError as error:
         raise UserError(reasons.broken(address, error)) from None
-    return Visit(answer.description, round_trip)
+    return Visit(answer.description, round_trip, answer.announced)
 
 
 def read_greeting(connection: ssl.SSLSocket, reader: greeting.Reader[T]) -> T:

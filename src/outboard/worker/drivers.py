@@ -37,13 +37,15 @@ def devices() -> list[Native]:
     return sorted(found, key=_rank)
 
 
-def choose(name: str | None) -> Native:
-    """A queue on the best device that matches `name` and passes its trial."""
+def choose(name: str | None, only: int | None = None) -> Native:
+    """A queue on the best device that matches `name` and passes its trial, or on device `only`."""
     found = devices()
     if not found:
         drivers = ", ".join(presence.libraries(name))
         raise NoDevice(f"{drivers} found no device. {ADVICE}" if drivers else NO_DRIVER)
     matching = [device for index, device in enumerate(found) if _matches(name, index, device)]
+    if only is not None:
+        matching = found[only : only + 1]
     if not matching:
         names = ", ".join(device.name.strip() for device in found)
         raise NoDevice(f"no device matches '{name}'. This machine has: {names}.")
@@ -54,6 +56,23 @@ def choose(name: str | None) -> Native:
         except NoDevice as fault:
             faults.append(f"{device.name.strip()} {fault}")
     raise NoDevice(f"{'; '.join(faults)}. {ADVICE}")
+
+
+def others(name: str | None, chosen: Native) -> list[int]:
+    """The indexes of the matching devices after `chosen` that add compute to it.
+
+    Two drivers often list the same hardware, so each kind of device counts under one driver only.
+    """
+    found = devices()
+    first = found.index(chosen)
+    drivers: dict[int | None, Native] = {}
+    indexes = []
+    for index, device in enumerate(found):
+        if index >= first and _matches(name, index, device):
+            kind = None if device.type & constants.DEVICE_TYPE_CPU else device.vendor_id
+            if drivers.setdefault(kind, device.platform) == device.platform and index > first:
+                indexes.append(index)
+    return indexes
 
 
 def try_out(device: Native) -> Native:

@@ -27,17 +27,20 @@ _SPARE_AFTER_SECONDS = 3.0
 def main(arguments: Sequence[str]) -> NoReturn:
     parser = argparse.ArgumentParser(prog="outboard.worker")
     parser.add_argument("--device")
+    parser.add_argument("--index", type=int, help="exactly this device")
+    parser.add_argument("--offer", type=int, nargs="*", help="name the other devices, but these")
     parser.add_argument("--confine", type=Path)
     parser.add_argument("--memory", type=int)
     options = parser.parse_args(arguments)
 
     channel = spawn.inherited_channel()
     with suppress(EOFError, ConnectionError):
-        _tell(channel, _serve(channel, options.device, options.confine, options.memory))
+        _tell(channel, _serve(channel, options))
     os._exit(0)  # A driver's own exit handlers would wait for its kernels.
 
 
-def _serve(channel: Channel, device: str | None, folder: Path | None, limit: int | None) -> Lost:
+def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
+    device, folder, limit = options.device, options.confine, options.memory
     arena = Arena(spawn.inherited_memory())
     output = Output()
     if device and presence.is_path(device) and os.path.exists(device):
@@ -54,10 +57,16 @@ def _serve(channel: Channel, device: str | None, folder: Path | None, limit: int
         os.chdir("/")
         from outboard.worker import drivers, session
 
-        queue = drivers.choose(device)
+        queue = drivers.choose(device, options.index)
     except (loader.NoDevice, ImportError) as error:
         return Lost(str(error), "refused")
-    _tell(channel, Ready(drivers.describe(queue)))
+    description = drivers.describe(queue)
+    if options.offer is not None:
+        others = [
+            each for each in drivers.others(device, queue.device) if each not in options.offer
+        ]
+        description = msgspec.structs.replace(description, others=tuple(others))
+    _tell(channel, Ready(description))
     if folder and not select.select([channel], [], [], _SPARE_AFTER_SECONDS)[0]:
         drivers.warm_up(queue)
         output.take()

@@ -1,0 +1,216 @@
+"""Sessions on a Ray cluster. Ray finds each a free device; the server refers its client there."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import secrets
+import shutil
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+from msgspec.structs import replace
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from outboard.config import limits
+from outboard.config.address import Address
+from outboard.config.say import UserError, printable, say
+from outboard.config.token import SECRET_BYTES
+from outboard.protocol.messages import Description
+from outboard.protocol.records import Hello, Referral, Refusal
+from outboard.server.outpost import Opened, Outpost
+from outboard.server.status import SessionStatus
+from outboard.server.tokens import Grant
+
+_FIRST_WAIT, _LATER_WAIT = 1.7, 0.8
+"""How long a hello waits for a device: just less than a courier bears before it says that the
+server is absent, and before it dials again."""
+
+_ABANDONED_SECONDS = 6.0
+"""A client that has not come back for this long loses its place. Couriers retry every 2 s."""
+
+_WATCH_SECONDS = 0.25
+
+
+class _Actor(Outpost):
+    def open_here(self, *arguments: Any) -> Opened:
+        host = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+        return self.open(host, *arguments)
+
+
+class Fleet:
+    def __init__(self, address: str, device: str, unconfined: bool) -> None:
+        self._address = address
+        self._device = device
+        self._unconfined = unconfined
+        self._actors: Any = ray.remote(_Actor)
+
+    def start(self, grants: list[Grant]) -> dict[int, Description]:
+        _join(self._address)
+        with self.actor() as actor:
+            opened = self.open(actor, Grant("trial", b"", 0), b"", b"")
+            if not ray.wait([opened], timeout=10)[0]:
+                say("waiting for Ray to find a free device. `ray status` shows who holds them.")
+            with _explained():
+                ray.get(opened)
+                return {0: ray.get(actor.describe.remote())}
+
+    def tenant(self, grant: Grant) -> "FleetTenant":
+        return FleetTenant(grant, self)
+
+    def close(self) -> None:
+        ray.shutdown()
+
+    @contextlib.contextmanager
+    def actor(self) -> Iterator[Any]:
+        """It has a GPU to itself or, on a cluster with none, one of Ray's CPUs."""
+        if ray.cluster_resources().get("GPU"):
+            needs = {"num_gpus": 1, "num_cpus": 0}
+        else:
+            needs = {"num_cpus": 1}
+        actor = self._actors.options(scheduling_strategy="SPREAD", **needs).remote()
+        try:
+            yield actor
+        finally:
+            ray.kill(actor)
+
+    def open(self, actor: Any, grant: Grant, session: bytes, secret: bytes) -> Any:
+        digest = hashlib.sha256(secret).digest()
+        options = self._device, self._unconfined
+        return actor.open_here.remote(_stand_in(grant), session, digest, *options)
+
+
+class _Placement:
+    """One session, from its first hello until its actor has gone."""
+
+    def __init__(self, fleet: Fleet, grant: Grant, session: bytes) -> None:
+        self.settled = threading.Event()
+        self.referral: Referral | None = None
+        self.statuses: list[SessionStatus] = []
+        self.began = self.wanted = time.monotonic()
+        self.cancelled = False
+        self.thread = threading.Thread(target=self._run, args=(fleet, grant, session), daemon=True)
+        self.thread.start()
+
+    def _run(self, fleet: Fleet, grant: Grant, session: bytes) -> None:
+        secret = secrets.token_bytes(SECRET_BYTES)
+        try:
+            with _explained(), fleet.actor() as actor:
+                if opened := self._get(fleet.open(actor, grant, session, secret)):
+                    host, port = opened.address
+                    self.referral = Referral(host, port, opened.fingerprint, secret)
+                    self.settled.set()
+                    self._watch(actor, host)
+        except UserError as error:
+            say(f"lost a session of {grant.name}: {error}")
+        finally:
+            self.settled.set()
+
+    def _watch(self, actor: Any, node: str) -> None:
+        while (statuses := self._get(actor.watch.remote(_WATCH_SECONDS))) is not None:
+            self.statuses = [replace(each, client=f"{each.client} on {node}") for each in statuses]
+
+    def _get(self, reference: Any) -> Any:
+        """None if the session is no longer wanted."""
+        while not self.cancelled:
+            if not self.statuses and time.monotonic() - self.wanted > _ABANDONED_SECONDS:
+                break
+            with contextlib.suppress(ray.exceptions.GetTimeoutError):
+                return ray.get(reference, timeout=2 * _WATCH_SECONDS)
+        return None
+
+
+class FleetTenant:
+    cached = 0  # Each node keeps its own content cache.
+
+    def __init__(self, grant: Grant, fleet: Fleet) -> None:
+        self.grant = grant
+        self._fleet = fleet
+        self._lock = threading.Lock()
+        self._placements: dict[bytes, _Placement] = {}
+        self._closing = False
+
+    def admit(self, connection: ssl.SSLSocket, hello: Hello, client: str) -> Refusal:
+        with self._lock:
+            if hello.known or self._closing:
+                return Refusal("session")
+            if hello.session not in self._placements:
+                if len(self._placements) >= limits.TOKEN_SESSIONS:
+                    return Refusal("busy")
+                self._placements[hello.session] = _Placement(self._fleet, self.grant, hello.session)
+            placement = self._placements[hello.session]
+        placement.wanted = now = time.monotonic()
+        placement.settled.wait(max(_LATER_WAIT, placement.began + _FIRST_WAIT - now))
+        return Refusal("queued", placement.referral)
+
+    def patrol(self) -> list[SessionStatus]:
+        with self._lock:
+            placements = self._placements.items()
+            self._placements = {name: each for name, each in placements if each.thread.is_alive()}
+            return [status for each in self._placements.values() for status in each.statuses]
+
+    def warm(self) -> None:
+        """A spare would keep a device from the cluster's other users."""
+
+    def close(self, *, revoked: bool) -> None:
+        with self._lock:
+            self._closing = True
+            for placement in self._placements.values():
+                placement.cancelled = True
+
+    def wait(self, *, revoked: bool) -> None:
+        for placement in list(self._placements.values()):
+            placement.thread.join()
+        if revoked:
+            clear: Any = ray.remote(_clear)
+            for node in ray.nodes():  # type: ignore[no-untyped-call]
+                if node["Alive"]:
+                    there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+                    task = clear.options(num_cpus=0, scheduling_strategy=there)
+                    task.remote(_stand_in(self.grant))
+
+
+def _stand_in(grant: Grant) -> Grant:
+    """Names a token's folder on a node, and does not give the token away."""
+    return replace(grant, secret=hashlib.sha256(grant.secret).digest())
+
+
+def _clear(grant: Grant) -> None:
+    shutil.rmtree(grant.folder, ignore_errors=True)
+
+
+def _join(address: str) -> None:
+    if os.environ.get("RAY_AUTH_MODE", "").lower() != "token":
+        raise UserError(
+            "without Ray's authentication, whoever reaches a node can run code beside the "
+            "workers. Set RAY_AUTH_MODE=token, here and for `ray start`."
+        )
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        if address != "auto":  # Ray would keep trying for minutes.
+            socket.create_connection(Address.parse(address), 5).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, ray.exceptions.RayError) as error:
+        raise UserError(
+            f"cannot join the Ray cluster at {address} ({printable(str(error), 200)}). "
+            "Check that `ray status` works on this machine."
+        ) from None
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ray.exceptions.RayTaskError as error:
+        raise UserError(f"on a node, {printable(str(error.cause))}") from None
+    except ray.exceptions.RayError as error:
+        last = str(error).strip().splitlines()[-1]
+        raise UserError(
+            f"its node or its actor has gone ({printable(last, 200)}). "
+            "Check `ray status`, and that each node has this Outboard."
+        ) from None
