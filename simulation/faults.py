@@ -71,6 +71,8 @@ def run_schedule(seed: int) -> Counter[str]:
     for record in world.engine.journal:
         seen["members lost"] += isinstance(record, Changed) and record.what == "lost"
         seen["parts"] += isinstance(record, Ran) and record.share < 1
+        reason = record.decision.reason if isinstance(record, Ran) and record.decision else ""
+        seen["chunks dealt"] += "chunks" in reason
         seen["runs replayed"] += isinstance(record, Ran) and record.replayed
     return seen
 

@@ -7,6 +7,7 @@ know when issuing the next one.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from typing import Any
 
 from outboard.coherence.blob import ZEROS, Blob
 from outboard.coherence.region import Region, from_intervals, intervals
@@ -21,7 +22,18 @@ UNTOUCHED: Piece = (EVERYONE, ZEROS, 0)
 
 
 class Buffer:
-    __slots__ = ("bounds", "element", "homes", "id", "key", "maker", "pieces", "size")
+    __slots__ = (
+        "bounds",
+        "element",
+        "homes",
+        "id",
+        "key",
+        "made",
+        "maker",
+        "pieces",
+        "size",
+        "written",
+    )
 
     def __init__(self, identity: int, size: int, key: int = 0) -> None:
         self.id = identity
@@ -33,6 +45,9 @@ class Buffer:
         """A bit for each member on which it is allocated."""
         self.maker: object = None
         """A note from the last launch that wrote to it."""
+        self.written = 0
+        self.made: Any = None
+        """For the planner: bytes that the client has put in it, and a mark of its last launch."""
         self.clear()
 
     def clear(self) -> None:

@@ -284,6 +284,8 @@ class Engine:
                 self.recovery.poison(min(reply.status, -1), [], [])
             case m.Link():
                 member.link = reply
+                if self.placement.auto:
+                    self.placement.auto.heard(member)
                 if self.journal is not None:
                     self.journal.append(Measured(member.index, self.now(), reply))
 

@@ -12,6 +12,9 @@ class Decision(Value):
     """Seconds from issue to result, or 0 where the policy predicts nothing."""
     alternatives: dict[str, float] = {}
     """The plans that lost, with their predictions."""
+    joules: float = 0
+    energies: dict[str, float] = {}
+    """Under `energy`: the modelled energy of the plan, and of those that lost."""
 
 
 class Ran(Value, tag=0):
@@ -83,7 +86,14 @@ class Dropped(Value, tag=7):
     records: int
 
 
-Record = Ran | Measured | Changed | Waited | Prepared | Began | Ended | Dropped
+class Outcome(Value, tag=9):
+    """What came of a planned launch, to set beside its decision's prediction."""
+
+    decision: int
+    seconds: float
+
+
+Record = Outcome | Ran | Measured | Changed | Waited | Prepared | Began | Ended | Dropped
 
 
 class Journal(Value):

@@ -15,6 +15,7 @@ from outboard.protocol import messages as m
 from outboard.protocol.analysis import Access, Outline, Part, Proof
 
 if TYPE_CHECKING:
+    from outboard.engine.auto.policy import Placed
     from outboard.engine.chunks import Dealer
     from outboard.engine.engine import Engine
     from outboard.engine.member import Member
@@ -32,10 +33,13 @@ class Launching(Task):
         "group",
         "kernel",
         "offset",
+        "placed",
         "since",
         "size",
         "uses",
     )
+    placed: Placed
+    """Set by the planner, for when it hears how the launch went."""
 
     def __init__(
         self,

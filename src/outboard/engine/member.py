@@ -61,6 +61,8 @@ class Member:
         """Whether the outbox holds a transfer that should not wait for a batch to fill."""
         self.running: deque[tuple[int, Run | None]] = deque()
         self.downloads: deque[tuple[int, Blob]] = deque()
+        self.probe: Blob | None = None
+        """A download that only measures the link, so that nothing is lost with it."""
         self.sent = self.done = 0
         self._lent: deque[tuple[int, Blob, int]] = deque()
         self._lent_bytes = 0
@@ -195,7 +197,8 @@ class Member:
         runs = [run for _, run in self.running if run]
         runs += [run for message, run in self.outbox if run and type(message) in _RUNS]
         blobs = [subject[1] for message, subject in self.outbox if type(message) is m.Read]
-        return runs, [blob for _, blob in self.downloads] + blobs
+        blobs = [blob for _, blob in self.downloads] + blobs
+        return runs, [blob for blob in blobs if blob is not self.probe]
 
     def withdraw(self) -> None:
         """Take back every unsent command that moves or changes bytes."""

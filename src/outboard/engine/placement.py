@@ -13,6 +13,7 @@ from outboard.protocol.analysis import Proof
 from outboard.protocol.messages import Range
 
 if TYPE_CHECKING:
+    from outboard.engine.auto.policy import Auto
     from outboard.engine.engine import Engine
     from outboard.engine.launch import Launching
     from outboard.engine.member import Member
@@ -27,11 +28,16 @@ _GROUP_ITEMS = 256
 class Placement:
     def __init__(self, engine: Engine, policy: str) -> None:
         self._engine = engine
-        self._numbers = count()
+        self.numbers = count()
         self.policy, _, share = policy.partition("=")
         self._share = float(share or 1)
         self.distant = any(member.remote for member in engine.members)
         """Whether the pool has a server, and so whether transfers are worth thinking about."""
+        self.auto: Auto | None = None
+        if self.policy in ("auto", "energy") and len(engine.members) > 1:
+            from outboard.engine.auto import policy as planned  # A sole member never pays for it.
+
+            self.auto = planned.Auto(engine, saving_energy=self.policy == "energy")
         self.review()
 
     def review(self) -> None:
@@ -52,10 +58,13 @@ class Placement:
             self.expected = [
                 each for each in self.expected if each.state == "ready" or each is first
             ]
+        if self.auto:
+            self.auto.review()
 
     def nearest(self, task: Task) -> Member | None:
         """The member that lacks least of what a copy needs. None if it must wait, or has failed."""
         members = [member for member in self.usable if _has_room(member, task)]
+        task.effects[1][0].made = task.effects[0][0].made or task.effects[1][0].made
         if len(members) == 1:
             return members[0]
         if not members:
@@ -70,6 +79,8 @@ class Placement:
         pooled = len(self._engine.members) > 1
         if pooled and launch.group is None:
             launch.group = self._group(launch)
+        if program.pinned:
+            program.home = program.home or program.last
         members = [member for member in self.usable if _fits(member, launch)]
         unsettled = len(members) < len(self.expected) and (
             self.expected != self.usable or self._engine.programs.awaited(program)
@@ -78,6 +89,8 @@ class Placement:
             return False
         if not members or (self.policy == "split" and not any(each.remote for each in self.usable)):
             return self._wait_or_fail(launch, unsettled, f"kernel {launch.kernel.name}")
+        if self.auto:
+            return self._planned(self.auto, launch, members)
         if self.policy == "split" and len(members) > 1 and 0 < self._share < 1:
             return self._split(launch, members)
         member = members[-1] if self._share >= 0.5 else members[0]
@@ -93,12 +106,31 @@ class Placement:
             )
         return task.fail(cl.OUT_OF_RESOURCES)
 
-    def _whole(self, launch: Launching, member: Member, reason: str) -> bool:
+    def _planned(self, auto: Auto, launch: Launching, members: list[Member]) -> bool:
         engine, program = self._engine, launch.kernel.program
-        if program.home is None and program.pinned:
-            program.home = member
+        # Until its summary has come, a program may yet turn out to be pinned.
+        if program.last in members and not engine.analysis.summarise(program):
+            return auto.place(launch, [program.last], [])
+        if len(members) == len(engine.members) or program.home:
+            return auto.place(launch, members, [])
+        awaited = [
+            member
+            for member in engine.members
+            if member.description
+            and (member.state == "ready" or (member.state, member.sessions) == ("joining", 1))
+            and member not in program.answers
+        ]
+        return auto.place(launch, members, awaited)
+
+    def going_to(self, launch: Launching, member: Member) -> None:
+        program = launch.kernel.program
+        program.last = member
         if program.built.stateful:
-            engine.recovery.abandon("a program has program-scope variables")
+            self._engine.recovery.abandon("a program has program-scope variables")
+
+    def _whole(self, launch: Launching, member: Member, reason: str) -> bool:
+        engine = self._engine
+        self.going_to(launch, member)
         if (
             engine.analysis.enabled
             and sum([use[3] - use[2] for use in launch.uses]) >= _WORTH_A_PROOF
@@ -149,11 +181,11 @@ class Placement:
 
     def _decide(self, launch: Launching, reason: str) -> None:
         if self._engine.journal is not None:
-            launch.decision = Decision(next(self._numbers), reason)
+            launch.decision = Decision(next(self.numbers), reason)
 
     def ran(self, launch: Launching, run: Run, nanoseconds: int) -> None:
-        if launch.dealer:
-            launch.dealer.ran(run)
+        if self.auto:
+            self.auto.ran(launch, run, nanoseconds)
 
     def _group(self, launch: Launching) -> Range:
         """A work-group size that all members take, since each driver would choose its own."""

@@ -21,6 +21,7 @@ from outboard.protocol.analysis import Outline, Proof
 
 if TYPE_CHECKING:
     from outboard.coherence.lineage import Effect
+    from outboard.engine.auto.history import History
     from outboard.engine.engine import Engine
     from outboard.engine.launch import Use
 
@@ -45,6 +46,7 @@ class Kernel:
         self.signatures: dict[Member, m.Signature] = {}
         """Its signature on each member that has built it."""
         self.outline: Outline | None = None
+        self.history: History | None = None
         self.proofs: dict[object, Proof | None] = {}
         """By `Launching.key` and shares. None while the analyst is at work."""
         self.recent: tuple[tuple[Use, ...], tuple[Effect, ...]] | None = None
@@ -69,6 +71,8 @@ class Program:
         self.pinned = False
         """Whether all its launches must go to one member, its `home`."""
         self.home: Member | None = None
+        self.last: Member | None = None
+        """Where its latest launch went."""
 
 
 class Programs:
@@ -165,6 +169,8 @@ class Programs:
         program.sent = 0
         for kernel in program.kernels.values():
             kernel.recent = None
+            if kernel.history:
+                kernel.history.forget()
         self._engine.analysis.discard(program)
         if program.parts:
             self.forget(program.parts)

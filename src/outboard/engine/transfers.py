@@ -1,5 +1,8 @@
 """Moving bytes: only those that someone lacks, and only when they are needed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from outboard.coherence import blob as blobs
 from outboard.coherence.blob import RUINED, Blob, Pattern
 from outboard.coherence.buffer import Buffer, Piece
@@ -30,8 +33,18 @@ class Transfers:
             self.log.append(entry)
             self.growth += ENTRY_BYTES + size
 
+    @contextmanager
+    def aside(self, entries: list[Entry]) -> Iterator[None]:
+        """Meanwhile, what is noted goes to `entries` and not to the lineage."""
+        log, self.log = self.log, entries
+        try:
+            yield
+        finally:
+            self.log = log
+
     def put(self, buffer: Buffer, region: Region, blob: Blob, offset: int = 0) -> None:
         """Make the client's bytes the current ones."""
+        buffer.written += blob.size
         if len(region) == 2:
             buffer.assign(region[0], region[1], (0, blob, region[0] - offset))
         else:

@@ -1,0 +1,207 @@
+"""Making a choice for a launch in a situation that has not been seen lately."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from outboard.engine.auto.gauge import Gauge
+from outboard.engine.auto.history import History, Output, Shape
+from outboard.engine.auto.traffic import Traffic
+from outboard.planner.dealing import Fixed, Guided, Schedule
+from outboard.planner.energy import Power
+from outboard.planner.plans import Outlook, Plan, Share, price, rank
+from outboard.planner.routes import Route
+
+if TYPE_CHECKING:
+    from outboard.coherence.lineage import Effect
+    from outboard.engine.launch import Launching
+
+_COMPILE_SECONDS = 0.1
+"""A driver builds a kernel again for parts, once, and keeps that on its disk."""
+
+_DEALT_SECONDS = 0.01
+_LONG_SECONDS = 0.25
+"""Launches past the first go out in chunks if predictions are in doubt; past the second, always."""
+
+_DOUBT = 0.1
+_WORTH = 0.9
+"""A trial, an upload ahead or a probe needs the prospect of a score this much lower."""
+
+_STALE_LAUNCHES = 32
+_PATIENT = 8
+"""An upload that delays nothing may take this many horizons to repay."""
+
+
+@dataclass(slots=True)
+class Choice:
+    plans: list[Plan]
+    """The one to carry out, and then its rivals."""
+    routes: list[Route]
+    reason: str
+    lanes: dict[int, int]
+    """If it is dealt as it goes: the members, and the slabs that each is expected to run."""
+    lasting: bool
+    """Whether it may be used again."""
+    alone: list[float]
+    """What the launch adds to its circuit's totals."""
+    feeders: list[Output]
+    wanted: list[tuple[int, float]]
+    probes: list[Gauge]
+    """Members that a better link would make useful."""
+    ahead: list[tuple[Gauge, tuple[Effect, ...], float]]
+    """Uploads that later launches will repay, and their seconds."""
+
+    def schedule(self, now: float, power: Power | None) -> Schedule:
+        if self.lanes:
+            return Guided(self.routes, self.lanes, now, power)
+        return Fixed(self.plans[0].layout)
+
+
+class Chooser:
+    def __init__(
+        self,
+        launch: Launching,
+        history: History,
+        shape: Shape,
+        gauges: list[Gauge],
+        power: Power | None,
+        think: float,
+    ) -> None:
+        self._history, self._shape, self._gauges, self._power = history, shape, gauges, power
+        self._now = now = launch.engine.now()
+        self._traffic = traffic = Traffic(launch, history, shape, gauges)
+        builds = 0 if history.record.parted else 2 if shape.proof and shape.proof.extra else 1
+        # Compiling also serves later runs, and a first guess may be far too low.
+        setup = builds * _COMPILE_SECONDS / (4 * history.horizon())
+        quiet = now - max(gauge.link.used_at for gauge in gauges)
+        self._outlook = Outlook(
+            traffic.supplying, traffic.unread, history.horizon(), setup, shape.splittable,
+            shape.layout, power, think, quiet,
+        )  # fmt: skip
+
+    def choose(self, members: list[int]) -> Choice:
+        history, traffic, outlook = self._history, self._traffic, self._outlook
+        routes = [traffic.route(self._gauges[index]) for index in members]
+        alone = self._alone(routes)
+        traffic.connect(routes, history.circuit.home)
+        self._add_queues(routes)
+        plans = rank(routes, outlook)
+        best = plans[0]
+        if best.layout == self._shape.layout and traffic.own.spread:
+            history.strays = history.strays + 1 if best.once > _DOUBT * best.seconds else 0
+        hopeful = [self._hopeful(route, routes) for route in routes]
+        hopes = plans if hopeful == routes else rank(hopeful, outlook)
+        reason = "it was predicted to take least " + ("modelled energy" if self._power else "time")
+        lanes: dict[int, int] = {}
+        used = {share.member for share in best.layout}
+        newcomers = {share.member for share in hopes[0].layout} - used
+        trial = (
+            bool(newcomers) and hopes[0].score < _WORTH * price(best.layout, hopeful, outlook).score
+        )
+        if (
+            self._shape.splittable
+            and best.seconds >= _DEALT_SECONDS
+            and (
+                (trial and (best.parted or outlook.setup < best.seconds / 4))
+                or self._in_doubt(best, routes)
+            )
+        ):
+            lanes = dict.fromkeys(sorted(used | newcomers if trial else used), 1)
+            lanes |= {share.member: share.high - share.low for share in best.layout}
+            reason = "it was dealt in chunks, as members came free"
+        elif trial and history.launches:
+            plans.insert(0, price(hopes[0].layout, routes, outlook))
+            reason = "a member that might do better had not been tried"
+        ahead = self._ahead(plans[0], hopes)
+        chosen = set(lanes) or {share.member for share in plans[0].layout}
+        probes = [
+            self._gauges[r.member]
+            for r in hopeful
+            if r.member not in chosen and self._promising(r, best)
+        ]
+        lasting = not (trial or ahead or best.once > _DOUBT * best.seconds)
+        return Choice(
+            plans,
+            routes,
+            reason,
+            lanes,
+            lasting,
+            alone,
+            traffic.feeders,
+            traffic.wanted,
+            probes,
+            ahead,
+        )
+
+    def _alone(self, routes: list[Route]) -> list[float]:
+        """Join the launch to its circuit, and price it on each member as if that were home."""
+        history = self._history
+        for feeder in self._traffic.feeders:
+            if feeder.history.circuit is not history.circuit:
+                feeder.history.circuit.absorb(history.circuit)
+        hopeful = [self._hopeful(route, routes, boldly=False) for route in routes]
+        outlook = self._outlook._replace(incumbent=(), unread=0)
+        scores = {
+            route.member: price((Share(route.member, 0, route.slabs, 1),), hopeful, outlook).score
+            for route in routes
+        }
+        if history.circuit.launches:
+            history.circuit.review(list(scores))
+        return [scores.get(index, max(scores.values())) for index in range(len(self._gauges))]
+
+    def _add_queues(self, routes: list[Route]) -> None:
+        queues = [gauge.queue(self._now) for gauge in self._gauges]
+        sources = self._traffic.sources
+        inputs = max([0.0, *[queue for n, queue in enumerate(queues) if sources >> n & 1]])
+        earliest = max(inputs, min(queues[route.member] for route in routes))
+        for route in routes:
+            route.ready = max(queues[route.member] - earliest, 0)
+
+    def _hopeful(self, route: Route, routes: list[Route], *, boldly: bool = True) -> Route:
+        """A member is given the benefit of the doubt, the more so if a trial can be small."""
+        history = self._history
+        boldly &= self._shape.splittable
+        since = history.launches - history.timed_at.get(route.member, 0)
+        if not route.timed and any(each.timed for each in routes):
+            return route.hopeful(1 / 4 if boldly else 1 / 2, boldly)
+        stale = since >= _STALE_LAUNCHES and 2 * since >= history.launches
+        return route.hopeful(0.6 if stale else 1, boldly)
+
+    def _in_doubt(self, plan: Plan, routes: list[Route]) -> bool:
+        """Whether to deal as the launch goes. That moves the cut, and carried data with it."""
+        if len(plan.layout) < 2:
+            return False
+        used = [r for r in routes if any(share.member == r.member for share in plan.layout)]
+        if all(route.curve.timings for route in used):
+            moving = max(route.sending(self._traffic.own.spread) for route in used)
+            if moving > plan.seconds / 2:
+                return False
+        return plan.seconds >= _LONG_SECONDS or any(
+            route.curve.error > _DOUBT or not route.link.calm(self._now) for route in used
+        )
+
+    def _ahead(
+        self, plan: Plan, hopes: list[Plan]
+    ) -> list[tuple[Gauge, tuple[Effect, ...], float]]:
+        """Send lasting inputs while the launch runs elsewhere, if a better plan only lacks them."""
+        steady = min(hopes, key=lambda each: each.seconds)
+        gain = plan.seconds - steady.seconds
+        if self._power or not self._traffic.lasting or steady.seconds > _WORTH * plan.seconds:
+            return []
+        if not 0 < steady.once < gain * _PATIENT * self._outlook.horizon:
+            return []
+        used = {share.member for share in plan.layout}
+        return [
+            (self._gauges[share.member], self._traffic.lasting_needs(share), steady.once)
+            for share in steady.layout
+            if share.member not in used
+        ]
+
+    def _promising(self, route: Route, plan: Plan) -> bool:
+        """Whether an unused server would be worth using over a link of any speed."""
+        compute = route.stages(0, route.slabs)[1]
+        if self._shape.splittable:
+            compute = compute * plan.seconds / (compute + plan.seconds)
+        delay = route.link.round_trip * route.waits
+        return route.link.remote and (bool(self._power) or compute + delay < _WORTH * plan.seconds)

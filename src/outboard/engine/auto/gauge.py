@@ -1,0 +1,99 @@
+"""One member as the planner sees it: its device, its link and its queue."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from blake3 import blake3
+
+from outboard.coherence.blob import copy_of
+from outboard.coherence.buffer import Buffer
+from outboard.config.limits import KIB
+from outboard.planner.guess import Device
+from outboard.planner.link import Link
+
+if TYPE_CHECKING:
+    from outboard.engine.launch import Launching
+    from outboard.engine.member import Member
+    from outboard.engine.transfers import Transfers
+
+_PROBE_SECONDS = 0.015
+_PROBE_BYTES = (16 * KIB, 256 * KIB)
+_PROBE_PAUSE = (0.25, 30.0)
+"""Between these, probes pause for an eighth of the time since the link last changed."""
+
+
+class Gauge:
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.link = Link(member.remote)
+        self._booked: deque[tuple[Launching, float]] = deque()
+        self._total = self._since = 0.0
+        self._supplied_at = 0.0
+        self._probed_at = -math.inf
+        self._watched_from = math.inf
+
+    @cached_property
+    def device(self) -> Device:
+        assert self.member.description is not None
+        return Device.described(self.member.name, self.member.description)
+
+    def reset(self) -> None:
+        """The pool has changed, so what was booked may never run, and the device may be another."""
+        self._booked.clear()
+        self._total = self._supplied_at = 0.0
+        self.__dict__.pop("device", None)
+
+    def book(self, launch: Launching, seconds: float, now: float) -> None:
+        if not self._booked:
+            self._since = max(now, self._supplied_at)
+        self._booked.append((launch, seconds))
+        self._total += seconds
+
+    def supplying(self, seconds: float, now: float) -> None:
+        """Bytes that no launch waits for will hold the link this long."""
+        self._supplied_at = max(self._supplied_at, now) + seconds
+
+    def queue(self, now: float) -> float:
+        """Seconds until it has done what it was given. What is overdue may take as long again."""
+        booked = self._booked
+        while booked and booked[0][0].ended:
+            self._total -= booked.popleft()[1]
+            self._since = now
+        if booked:
+            first = booked[0][1]
+            return self._total - first + abs(self._since + first - now)
+        if self._supplied_at and self.member.done >= self.member.sent and not self.member.in_flight:
+            self._supplied_at = self._supplied_at if self.member.outbox else 0.0
+        return abs(self._supplied_at - now) if self._supplied_at else 0.0
+
+    def probe(self, transfers: Transfers, now: float, least_pause: float) -> None:
+        """Measure an unused link with a little noise, sent there and back, if that is due."""
+        member, link = self.member, self.link
+        self._watched_from = min(self._watched_from, now)
+        steady = now - max(link.changed_at, self._watched_from)
+        pause = max(min(max(steady / 8, _PROBE_PAUSE[0]), _PROBE_PAUSE[1]), least_pause)
+        if now < max(self._probed_at, link.used_at) + pause or self._booked or self._supplied_at:
+            return
+        self._probed_at, link.squeezes = now, None
+        size = self.probe_bytes
+        scratch, whole = Buffer(0, size), (0, size)
+        effects = ((scratch, whole, whole, whole),)
+        # New noise each time, since the pipe sends nothing twice.
+        noise = blake3(now.hex().encode()).digest(size)
+        with transfers.aside([]):
+            transfers.put(scratch, whole, copy_of(noise, transfers.arena))
+            transfers.supply(member, effects)
+            transfers.claim(member, effects)
+            member.probe = transfers.fetch(scratch, whole)[0][2][1]
+            transfers.evict(scratch)
+        self.supplying(size * (link.up_seconds() + link.down_seconds()) + link.round_trip, now)
+
+    @property
+    def probe_bytes(self) -> int:
+        link = self.link
+        size = min(link.up, link.down) * _PROBE_SECONDS * link.measured
+        return int(min(max(size, _PROBE_BYTES[0]), _PROBE_BYTES[1]))

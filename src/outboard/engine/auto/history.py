@@ -1,0 +1,180 @@
+"""What a program has been seen to do with each kernel, and with what the kernel makes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from outboard.engine.habits import Habit
+from outboard.engine.launch import joined
+from outboard.planner.costs import Costs
+from outboard.planner.guess import Device
+from outboard.planner.learned import Record
+from outboard.planner.link import Squeeze
+from outboard.planner.plans import Layout
+from outboard.protocol.analysis import Outline, Part, Proof
+
+if TYPE_CHECKING:
+    from outboard.coherence.lineage import Effect
+    from outboard.engine.auto.choosing import Choice
+    from outboard.engine.launch import Use
+    from outboard.engine.program import Kernel
+
+_MEMORY = 128
+"""Launches after which half of what a program's habits rest on is forgotten."""
+
+_LOOP = 8
+"""A kernel that has been launched twice is expected to be launched this many times more."""
+
+_JOINS_KEPT = 256
+_CIRCUIT_MARGIN = 0.85
+
+
+class Tally:
+    """How much a counter grows for each launch, lately."""
+
+    __slots__ = ("_count", "_launches")
+
+    def __init__(self) -> None:
+        self._count = self._launches = 0.0
+
+    def rate(self, count: float, launches: int, usual: float) -> float:
+        if launches - self._launches > _MEMORY:
+            self._count = (self._count + count) / 2
+            self._launches = (self._launches + launches) / 2
+        return (count - self._count) / (launches - self._launches) if launches else usual
+
+
+class Output:
+    """What a kernel writes through one parameter."""
+
+    __slots__ = ("_passes", "_reads", "habit", "history", "passes")
+
+    def __init__(self, history: History, habit: Habit) -> None:
+        self.history = history
+        self.habit = habit
+        self.passes = 0
+        """How often another kernel has taken it up."""
+        self._reads, self._passes = Tally(), Tally()
+
+    def read(self, size: int, usual: float) -> float:
+        """The share of it that the program reads."""
+        habit = self.habit
+        return min(self._reads.rate(habit.read_bytes, habit.launches, usual * size) / size, 1)
+
+    def passed(self) -> float:
+        return min(self._passes.rate(self.passes, self.habit.launches, 0), 1)
+
+
+class Circuit:
+    """Kernels that feed one another. What passes between them is kept on one member, its home.
+
+    Judged alone, a cheap first stage would never pay for the upload that a whole pipeline repays.
+    """
+
+    def __init__(self, history: History, members: int) -> None:
+        self.histories = [history]
+        self.home: int | None = None
+        self.totals = [0.0] * members
+        """What its recent launches would have cost, had they all run on each member."""
+        self.launches = 0
+
+    def absorb(self, other: Circuit) -> None:
+        self.totals[:] = map(sum, zip(self.totals, other.totals, strict=True))
+        self.launches += other.launches
+        self.histories += other.histories
+        for history in other.histories:
+            history.circuit = self
+
+    def review(self, members: list[int]) -> None:
+        best = min(members, key=self.totals.__getitem__)
+        if self.home not in members or self.totals[best] < _CIRCUIT_MARGIN * self.totals[self.home]:
+            self.home = best
+        while self.launches > _MEMORY * len(self.histories):
+            self.launches //= 2
+            self.totals[:] = [total / 2 for total in self.totals]
+
+
+class Shape:
+    """A kernel's launches of one size, with one set of the arguments that steer it."""
+
+    def __init__(self, costs: Costs, proof: Proof | None) -> None:
+        self.costs = costs
+        self.proof = proof
+        self.splittable = costs.slabs > 1
+        self.choices: dict[object, Choice] = {}
+        """By the state of the launch's buffers and of the members' queues."""
+        self.layout: Layout = ()
+        self.seconds = 0.0
+        """The latest plan's prediction."""
+        self.spent = 0.0
+        """The seconds that its launches have taken since its choices were last dropped."""
+        self.review_at = 0
+        self.expires = 0.0
+        self.epoch = 0
+        """Its choices are dropped at that count of launches, at that time, or in another epoch."""
+        self.recent: tuple[tuple[Use, ...], tuple[Effect, ...]] | None = None
+        self.awaited: float | None = None
+        """Until when it waits for a member that is about to be ready."""
+        self._joins: dict[tuple[int, int], Part] = {}
+
+    def part(self, low: int, high: int) -> Part:
+        if (low, high) not in self._joins:
+            if len(self._joins) >= _JOINS_KEPT:
+                self._joins.clear()
+            assert self.proof is not None
+            self._joins[low, high] = joined(self.proof.parts[low:high])
+        return self._joins[low, high]
+
+
+class History:
+    def __init__(self, kernel: Kernel, record: Record, members: int) -> None:
+        self.record = record
+        self.outline: Outline | None = None
+        self.shapes: dict[object, Shape] = {}
+        self.rough: dict[object, Shape] = {}
+        """By size alone, for launches that have no proof."""
+        self.glimpsed: set[object] = set()
+        """Shapes that have been seen, but not yet proven."""
+        self.outputs = [Output(self, habit) for habit in kernel.habits]
+        self.circuit = Circuit(self, members)
+        self.launches = self.waited = self.strays = 0
+        """`strays` counts plans in a row that found their data moved by someone else."""
+        self.stamps: dict[int, tuple[int, object]] = {}
+        """Each buffer's `written` and `made` when this kernel last took it."""
+        self.untimed: dict[int, int] = defaultdict(int)
+        """By member: launches sent there since it last reported on one."""
+        self.timed_at: dict[int, int] = {}
+        self._squeezes: dict[str, tuple[Squeeze, Squeeze]] = {}
+        self._waits = Tally()
+        self._expected = record.launches
+
+    def waits(self) -> float:
+        self.record.waits = min(self._waits.rate(self.waited, self.launches, self.record.waits), 1)
+        return self.record.waits
+
+    def horizon(self) -> int:
+        """How many launches are likely to come, this one included."""
+        loop = max(self.launches, _LOOP) if self.launches else 1
+        return max(loop, self._expected - self.launches)
+
+    def squeezes(self, device: Device) -> tuple[Squeeze, Squeeze]:
+        if device.key not in self._squeezes:
+            up, down = self.record.squeezes.get(device.key, (None, None))
+            self._squeezes[device.key] = Squeeze(up), Squeeze(down)
+        return self._squeezes[device.key]
+
+    def forget(self) -> None:
+        """Its program has been released."""
+        self.shapes, self.rough, self.stamps = {}, {}, {}
+        if self in self.circuit.histories:
+            self.circuit.histories.remove(self)
+        self.circuit = Circuit(self, len(self.circuit.totals))
+
+    def conclude(self) -> None:
+        """Bring the record up to date."""
+        self.record.launches = self.launches
+        for key, (up, down) in self._squeezes.items():
+            if up.known or down.known:
+                ratios = [each.ratio if each.known else None for each in (up, down)]
+                self.record.squeezes[key] = (ratios[0], ratios[1])

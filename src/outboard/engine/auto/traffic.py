@@ -1,0 +1,172 @@
+"""Which of a launch's bytes would have to move each time that it recurs, and which only once.
+
+An input is *fresh* if the program wrote it since the kernel last took it, *carried* if a launch
+did, and otherwise *lasting*. Fresh bytes travel every time. Lasting bytes travel once. Carried
+bytes stay where the kernel runs, but for halos, unless other kernels share them: then they come
+from the circuit's home, and go back there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from outboard.coherence.blob import Pattern
+from outboard.coherence.buffer import Buffer
+from outboard.coherence.region import Region, size
+from outboard.engine.auto.gauge import Gauge
+from outboard.engine.auto.history import History, Output, Shape
+from outboard.planner.plans import Share
+from outboard.planner.routes import Route
+
+if TYPE_CHECKING:
+    from outboard.coherence.lineage import Effect
+    from outboard.engine.launch import Launching
+
+_STRAYS = 2
+
+
+class Bytes:
+    """Those that every slab needs, and those that the slabs share out."""
+
+    __slots__ = ("common", "spread")
+
+    def __init__(self) -> None:
+        self.common = self.spread = 0.0
+
+    def add(self, share: float, whole: int, common: float) -> None:
+        self.common += share * common
+        self.spread += share * (whole - common)
+
+
+class Traffic:
+    def __init__(self, launch: Launching, history: History, shape: Shape, gauges: list[Gauge]):
+        self._launch, self._history, self._shape, self._gauges = launch, history, shape, gauges
+        self.fresh, self.own, self.fed = Bytes(), Bytes(), Bytes()
+        """`own` is carried from this kernel's own launches, and `fed` from other kernels'."""
+        self.lasting: set[Buffer] = set()
+        self.feeders: list[Output] = []
+        self.sources = 0
+        """A bit for each member that holds some input which the client lacks."""
+        self.read = self.unread = self.passed = 0.0
+        self.wanted: list[tuple[int, float]] = []
+        """The parameters whose results the program mostly reads, and how much of them."""
+        self._inputs()
+        self._outputs()
+
+    def _inputs(self) -> None:
+        history, shape = self._history, self._shape
+        slabs = shape.costs.slabs
+        middle = self._effects(slabs // 2, slabs // 2 + 1)
+        for (buffer, needs, writes, _), one in zip(self._launch.effects, middle, strict=True):
+            if not needs:
+                continue
+            whole = size(needs)
+            common = min(max(slabs * size(one[1]) - whole, 0) / max(slabs - 1, 1), whole)
+            known = 0
+            for start, end, (holders, blob, _) in buffer.within(needs):
+                if blob is None:
+                    self.sources |= holders
+                elif type(blob) is not Pattern:
+                    known += end - start
+            written, made = history.stamps.get(buffer.id, (0, None))
+            fresh = min(buffer.written - written, known) / whole
+            self.fresh.add(fresh, whole, common)
+            if buffer.made is made or fresh == 1:
+                self.lasting |= {buffer} if not (fresh or writes) else set()
+                continue
+            maker: Output = buffer.made[0]
+            self.feeders += [maker] * (maker.history is not history)
+            shared = maker.history is not history or history.strays >= _STRAYS
+            (self.fed if shared else self.own).add(1 - fresh, whole, common)
+
+    def _outputs(self) -> None:
+        history, reads = self._history, self._history.record.reads
+        written = {buffer: size(writes) for buffer, _, writes, _ in self._launch.effects if writes}
+        outline = self._launch.kernel.outline
+        for index, buffer, _, _, writable in self._launch.uses:
+            if writable and (not outline or outline.writes[index]) and buffer in written:
+                output, whole = history.outputs[index], written.pop(buffer)
+                # With no outline, a buffer that the program has just filled is probably an input.
+                usual = reads.get(index, float(bool(outline) or not buffer.written))
+                read = output.read(whole, usual)
+                if output.habit.launches:
+                    reads[index] = read
+                passed = 1 if history.strays >= _STRAYS else output.passed()
+                self.read += read * whole
+                self.passed += passed * whole
+                self.unread += max(1 - read - passed, 0) * whole * bool(outline)
+                self.wanted += [(index, read)] * (read > 0)
+
+    def route(self, gauge: Gauge) -> Route:
+        """As if all that other kernels make and take were on this member too."""
+        history, costs, device, link = self._history, self._shape.costs, gauge.device, gauge.link
+        squeezes = history.squeezes(device)
+        timed = history.record.timed_on(device)
+        route = Route(gauge.member.index, costs.slabs, costs.curve(device), link, squeezes, timed)
+        route.waits = history.waits()
+        route.shared, route.inward, route.outward = self.fresh.common, self.fresh.spread, self.read
+        return route
+
+    def connect(self, routes: Sequence[Route], home: int | None) -> None:
+        """Add what passes between members."""
+        servers = [route for route in routes if route.link.remote]
+        for route in routes:
+            # A local member's neighbour is the first server.
+            far = route if route.link.remote or not servers else servers[0]
+            route.halo = (
+                far.sending(self.own.common) if far is route else far.fetching(self.own.common)
+            )
+            route.halo_delay = far.link.round_trip * (1 + route.waits) / 2
+            if (
+                home is None
+                or home == route.member
+                or not (self.fed.spread + self.fed.common + self.passed)
+            ):
+                continue
+            there = self._gauges[home].link
+            route.shared += self.fed.common
+            route.inward += self.fed.spread
+            route.outward = max(route.outward, self.passed)
+            route.relay = self.fed.common * there.down_seconds() + there.round_trip
+            route.detour = self.fed.spread * there.down_seconds() + self.passed * there.up_seconds()
+            route.waits = 1
+
+    def supplying(self, share: Share) -> float:
+        """Seconds to bring a member what it lacks right now."""
+        gauge = self._gauges[share.member]
+        up = gauge.link.up_seconds(self._history.squeezes(gauge.device)[0].ratio)
+        bit, seconds = gauge.member.bit, 0.0
+        for buffer, needs, _, _ in self._effects(share.low, share.high):
+            for start, end, (holders, blob, _) in buffer.within(needs):
+                if holders & bit or type(blob) is Pattern:
+                    continue
+                seconds += (end - start) * up
+                if blob is None:
+                    source = self._gauges[(holders & -holders).bit_length() - 1]
+                    seconds += (end - start) * source.link.down_seconds()
+        return seconds
+
+    def lasting_needs(self, share: Share) -> tuple[Effect, ...]:
+        effects = self._effects(share.low, share.high)
+        return tuple(effect for effect in effects if effect[0] in self.lasting)
+
+    def _effects(self, low: int, high: int) -> tuple[Effect, ...]:
+        if high - low == self._shape.costs.slabs:
+            return self._launch.effects
+        return self._launch.effects_of(self._shape.part(low, high).accesses)
+
+
+def expected_reads(
+    launch: Launching, wanted: list[tuple[int, float]]
+) -> list[tuple[Buffer, Region]]:
+    """The results to fetch chunk by chunk. One launch whose result goes unread ends that."""
+    regions: list[tuple[Buffer, Region]] = []
+    for index, share in wanted:
+        habit = launch.kernel.habits[index]
+        buffer = next(use[1] for use in launch.uses if use[0] == index)
+        if share > 0.9 and (not habit.launches or habit.read_at == habit.launches):
+            regions.append((buffer, (0, buffer.size)))
+        elif habit.steady and habit.read_at == habit.launches:
+            regions.append((buffer, habit.region))
+    return regions

@@ -1,0 +1,215 @@
+"""Which slabs go to whom, and when.
+
+With `Guided`, no prediction has to be right: a member that turns out slow, or whose link sags,
+comes back later and is given less. The first member eats from the front and the others from the
+back, so each of two members ends with one unbroken region.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from outboard.planner.energy import Power
+from outboard.planner.plans import Layout
+from outboard.planner.routes import PIECE_SECONDS, Route
+
+_BITE = 1 / 3
+"""The part of its fair share of what is left that a member is given at a time."""
+
+_LEAST_SECONDS = 4 * PIECE_SECONDS
+_LEAST, _MOST = 1 / 64, 1 / 8
+"""A chunk's time, as a share of the launch's."""
+
+_BLIND = 1 / 6
+"""Of slabs that nobody has timed, a chunk holds at most this part of the member's planned share."""
+
+_DEPTH = 16
+
+
+@dataclass(slots=True)
+class Chunk:
+    member: int
+    low: int
+    high: int
+    issued: float = 0
+    sent: int = 0
+    """Bytes that the member lacked. The engine fills it in."""
+    owed: int = 1
+    """Its run and its downloads, while they are outstanding. The engine counts them down."""
+    ended: float = 0
+
+
+class Schedule(Protocol):
+    alarm: float
+    """When to ask again, even if no chunk has ended."""
+
+    @property
+    def left(self) -> int:
+        """Slabs that have not been dealt."""
+
+    def chunks(self, now: float) -> Iterator[Chunk]:
+        """What should go out now."""
+
+
+class Fixed:
+    """A layout, all at once."""
+
+    left, alarm = 0, math.inf
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def chunks(self, now: float) -> Iterator[Chunk]:
+        for member, low, high, pieces in self._layout:
+            for n in range(pieces):
+                yield Chunk(member, *(low + (high - low) * k // pieces for k in (n, n + 1)))
+
+
+Clocks = tuple[float, float, float]
+"""When a member's uplink, device and downlink come free, each as the client would learn of it."""
+
+
+class _Lane:
+    """One member's chunks, as a pipeline of three stages."""
+
+    def __init__(self, route: Route, front: bool, planned: int, now: float) -> None:
+        self.route = route
+        self.front = front
+        self.blind = max(1, round(planned * _BLIND))
+        self.given = self.returned = 0
+        self.chunks: deque[Chunk] = deque()
+        self.clocks = self._settled = (now + route.ready,) * 3
+        self.next_news = math.inf
+
+    def after(self, clocks: Clocks, start: float, stages: tuple[float, float, float]) -> Clocks:
+        up = max(clocks[0], start + self.route.link.round_trip) + stages[0]
+        device = max(clocks[1], up) + stages[1]
+        return up, device, max(clocks[2], device) + stages[2]
+
+    def _through(self, clocks: Clocks, chunk: Chunk) -> Clocks:
+        _, compute, down = self.route.stages(chunk.low, chunk.high)
+        return self.after(clocks, chunk.issued, (self.route.sending(chunk.sent), compute, down))
+
+    def update(self, now: float) -> None:
+        chunks = self.chunks
+        while chunks and not chunks[0].owed:
+            chunk = chunks.popleft()
+            up, device, down = self._through(self._settled, chunk)
+            late = chunk.ended - down
+            self._settled = (up + late, device + late, chunk.ended)
+            self.returned += 1
+        self.clocks, self.next_news = self._settled, math.inf
+        for chunk in chunks:
+            self.clocks = up, device, down = self._through(self.clocks, chunk)
+            if chunk is chunks[0]:
+                late = 2 * max(now - down, 0)  # What is overdue may take as long again.
+                self.clocks = (up + late, device + late, down + late)
+                self.next_news = down + late
+
+
+class Guided:
+    """Chunks that shrink as the range runs out, sized by the latest timings and link rates."""
+
+    def __init__(
+        self, routes: Sequence[Route], planned: dict[int, int], now: float, power: Power | None
+    ) -> None:
+        """`planned` has the members that take part, and how many slabs each is expected to run."""
+        by_member = {route.member: route for route in routes}
+        self._lanes = [
+            _Lane(by_member[member], member == min(planned), slabs, now)
+            for member, slabs in planned.items()
+        ]
+        self._low, self._high = 0, routes[0].slabs
+        self._began = now
+        self._power = power
+        self.alarm = math.inf
+
+    @property
+    def left(self) -> int:
+        return self._high - self._low
+
+    def chunks(self, now: float) -> Iterator[Chunk]:
+        for lane in self._lanes:
+            lane.update(now)
+        hungry = self._lanes
+        while hungry:
+            fed = []
+            for lane in hungry:
+                if self.left and (count := self._portion(lane, now)):
+                    low, high = self._next(lane, count)
+                    self._low, self._high = (high, self._high) if lane.front else (self._low, low)
+                    lane.chunks.append(chunk := Chunk(lane.route.member, low, high, now))
+                    lane.given += 1
+                    yield chunk
+                    lane.update(now)
+                    fed.append(lane)
+            hungry = fed
+        # A member that was passed over may be needed after all, if the others run late.
+        idle = not all(lane.chunks for lane in self._lanes)
+        soonest = min(lane.next_news for lane in self._lanes)
+        self.alarm = soonest + (soonest - self._began) / 8 + _LEAST_SECONDS if idle else math.inf
+
+    def _next(self, lane: _Lane, count: int) -> tuple[int, int]:
+        return (self._low, self._low + count) if lane.front else (self._high - count, self._high)
+
+    def _portion(self, lane: _Lane, now: float) -> int:
+        """How many slabs a member should be given now."""
+        route = lane.route
+        unproven = not lane.returned and not (route.timed and route.link.measured)
+        if len(lane.chunks) >= (2 if unproven else _DEPTH):
+            return 0
+        rivals = self._lanes
+        if (power := self._power) and lane.given:
+            rivals = [min(rivals, key=lambda r: r.route.joules(self._low, self._high, power))]
+            if lane not in rivals:
+                return 0
+        offers = {each: self._offer(each, now) for each in rivals}
+        free, pace = offers.pop(lane)
+        first = lane.after(lane.clocks, now, route.stages(*self._next(lane, 1)))[2]
+        busy = any(each.chunks for each in self._lanes)
+        needless = lane.given and first > _level(list(offers.values()), self.left)
+        if needless and (busy or any(sum(offer) < free + pace for offer in offers.values())):
+            return 0
+        end = _level([(free, pace), *offers.values()], self.left)
+        span = end - self._began
+        least = max(_LEAST_SECONDS, _LEAST * span)
+        seconds = min(max((end - free) * _BITE, least), max(_MOST * span, least))
+        if end - free < 1.5 * seconds:
+            seconds = end - free
+        count = self._filling(lane, seconds, pace)
+        if not any(each.route.curve.charted(*self._next(lane, count)) for each in self._lanes):
+            count = min(count, lane.blind)
+        if unproven:
+            count = min(count, max(1, lane.blind // 3))
+        if lane.chunks:
+            # Commit nothing before it has to be committed.
+            stages = route.stages(*self._next(lane, count))
+            later = lane.next_news + PIECE_SECONDS + (lane.next_news - now) / 4
+            if lane.after(lane.clocks, later, stages)[2] <= lane.after(lane.clocks, now, stages)[2]:
+                return 0
+        return count
+
+    def _offer(self, lane: _Lane, now: float) -> tuple[float, float]:
+        """A member would end n more slabs at the first figure plus n times the second."""
+        up, compute, down = (each / self.left for each in lane.route.stages(self._low, self._high))
+        pace = max(up, compute, down)
+        return lane.after(lane.clocks, now, (up, compute, down))[2] - pace, pace
+
+    def _filling(self, lane: _Lane, seconds: float, pace: float) -> int:
+        """The slabs at a member's end of the range that take about this long."""
+        count = min(max(round(seconds / pace), 1), self.left)
+        taken = max(lane.route.stages(*self._next(lane, count)))
+        return min(max(round(count * min(seconds / taken, 2)), 1), self.left)
+
+
+def _level(offers: list[tuple[float, float]], slabs: int) -> float:
+    """When members would end together if they shared these slabs."""
+    end, speed, credit = math.inf, 0.0, 0.0
+    for free, pace in sorted(offers):
+        if free < end:
+            speed += 1 / pace
+            credit += free / pace
+            end = (slabs + credit) / speed
+    return end

@@ -1,0 +1,120 @@
+"""How long bytes take to reach a member and to come back, from what its courier has measured."""
+
+import math
+
+from outboard.config.limits import KIB
+from outboard.protocol import messages as m
+
+_MEMORY_RATE = 5e9
+_LOCAL_ROUND_TRIP = 60e-6
+_USUAL_ROUND_TRIP = 5e-3
+_WINDOW_BYTES = 64 * KIB
+"""Until there is evidence, a link is taken to carry this much in a round trip."""
+
+_HANDLING = 0.7e-9
+"""Seconds that the two ends of a pipe spend on a byte, however well it packs."""
+
+_NEWS = 1.08
+_UPHEAVAL = 1.5
+_CALM_SECONDS = 5.0
+_EVIDENCE_BYTES = 4 * KIB
+
+
+class Squeeze:
+    """Bytes on the wire for each byte that one kernel's launches move in one direction."""
+
+    __slots__ = ("_plain", "_told", "_wire", "known", "ratio")
+
+    def __init__(self, ratio: float | None = None) -> None:
+        self.known = ratio is not None
+        self.ratio = self._told = ratio or 1.0
+        self._wire = self._plain = 0.0
+
+    def add(self, wire: int, plain: int) -> bool:
+        """True if plans should be made again."""
+        if wire < 0 or plain < 0:
+            return False
+        self._wire += wire
+        self._plain += plain
+        if self._plain < _EVIDENCE_BYTES:
+            return False
+        self.ratio = min(max(self._wire / self._plain, 1e-3), 1.1)
+        if self.known and not _apart(self.ratio, self._told, _NEWS):
+            return False
+        self.known, self._told = True, self.ratio
+        return True
+
+    def fade(self) -> None:
+        if self._plain > 4 * _EVIDENCE_BYTES:
+            self._wire /= 2
+            self._plain /= 2
+
+
+class Link:
+    def __init__(self, remote: bool) -> None:
+        self.remote = remote
+        self.round_trip = _USUAL_ROUND_TRIP if remote else _LOCAL_ROUND_TRIP
+        self.up = self.down = _WINDOW_BYTES / self.round_trip if remote else _MEMORY_RATE
+        self.measured = not remote
+        self.used_at = self.changed_at = -math.inf
+        """When it last carried enough to be measured by, and when it was last found changed."""
+        self.squeezes: tuple[Squeeze, Squeeze] | None = None
+        """Whose bytes it is carrying."""
+        self._remembered: tuple[float, float, float] | None = None
+        self._told = (self.up, self.down, self.round_trip)
+        self._report = m.Link(0, 0, 0, 0, 0, 0, 0)
+
+    def recall(self, up: float, down: float, round_trip: float) -> None:
+        """Start from an earlier run's figures, for as long as the round trip bears them out."""
+        self.up, self.down, self.round_trip = self._remembered = (up, down, round_trip)
+
+    def hear(self, report: m.Link, now: float) -> bool:
+        """Take the courier's latest view. True if plans should be made again."""
+        last, self._report = self._report, report
+        self.round_trip = _sane(report.round_trip, 1e-6, 60) or self.round_trip
+        up, down = _sane(report.up, 1, 1e12), _sane(report.down, 1, 1e12)
+        usual = (up or down or _WINDOW_BYTES / self.round_trip,) * 2
+        if self._remembered and not _apart(self.round_trip + 1e-3, self._remembered[2] + 1e-3, 2):
+            usual = self._remembered[:2]
+        self.up, self.down = up or usual[0], down or usual[1]
+        self.measured = bool(up or down)
+
+        plain = (report.plain_sent - last.plain_sent, report.plain_received - last.plain_received)
+        wire = (report.sent - last.sent, report.received - last.received)
+        if max(wire) > _EVIDENCE_BYTES:
+            self.used_at = now
+        news = False
+        for squeeze, coded, size in zip(self.squeezes or (), wire, plain, strict=False):
+            news |= squeeze.add(coded, size)
+        figures = (self.up, self.down, self.round_trip)
+        change = [max(a / b, b / a) for a, b in zip(figures, self._told, strict=True)]
+        if (last.up and change[0] > _UPHEAVAL) or (last.down and change[1] > _UPHEAVAL):
+            self.changed_at = now
+        if max(change) > _NEWS:
+            self._told = figures
+        return news or max(change) > _NEWS
+
+    def carry(self, squeezes: tuple[Squeeze, Squeeze]) -> None:
+        """A launch is about to use it."""
+        self.squeezes = squeezes
+        for squeeze in squeezes:
+            squeeze.fade()
+
+    def calm(self, now: float) -> bool:
+        return self.measured and now - self.changed_at > _CALM_SECONDS
+
+    def up_seconds(self, squeeze: float = 1) -> float:
+        """For one byte."""
+        return squeeze / self.up + _HANDLING if self.remote else 1 / self.up
+
+    def down_seconds(self, squeeze: float = 1) -> float:
+        return squeeze / self.down + _HANDLING if self.remote else 1 / self.down
+
+
+def _sane(value: float, least: float, most: float) -> float:
+    """A server may say anything. 0 stands for unknown."""
+    return value if least <= value <= most else 0
+
+
+def _apart(one: float, other: float, factor: float) -> bool:
+    return max(one, other) > factor * min(one, other)

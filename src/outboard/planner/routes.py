@@ -1,0 +1,102 @@
+"""What it takes for one member to run some slabs of a launch, each time that the launch recurs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from outboard.planner.costs import Curve
+from outboard.planner.energy import Power
+from outboard.planner.link import Link, Squeeze
+
+PIECE_SECONDS = 300e-6
+"""What one more part costs the client, the pipe and the worker."""
+
+_COURIER_SECONDS = 25e-6
+_PIECES = 8
+
+
+@dataclass(slots=True)
+class Route:
+    member: int
+    slabs: int
+    curve: Curve
+    link: Link
+    squeezes: tuple[Squeeze, Squeeze]
+    timed: bool
+    """Whether the curve rests on this member's own timings of this kernel."""
+    waits: float = 1
+    """The share of launches whose results the program waits for. The others overlap."""
+    ready: float = 0
+    """Seconds until the member, and all that it needs from others, is free."""
+    shared: float = 0
+    """Bytes that it is sent whichever slabs it runs."""
+    inward: float = 0
+    outward: float = 0
+    """Bytes to it and from it for all slabs, of which it moves its share."""
+    relay: float = 0
+    detour: float = 0
+    """Seconds on other members' links: for any slabs, and for all of them."""
+    halo: float = 0
+    halo_delay: float = 0
+    """If it runs only some: seconds to fetch what other members made last time, and the delay."""
+    hope: tuple[float, float, float] = (1, 1, 1)
+    """Factors on its uploads, its compute and its downloads."""
+
+    def hopeful(self, compute: float, boldly: bool) -> Route:
+        """The route if what is unknown about it turns out well."""
+        up, down = (not each.known and self.link.remote for each in self.squeezes)
+        hope = (1 / 2 if up else 1, compute, (1 / 10 if boldly else 1 / 2) if down else 1)
+        return replace(self, hope=hope)
+
+    def sending(self, size: float) -> float:
+        return size * self.link.up_seconds(self.squeezes[0].ratio * self.hope[0])
+
+    def fetching(self, size: float) -> float:
+        return size * self.link.down_seconds(self.squeezes[1].ratio * self.hope[2])
+
+    def stages(self, low: int, high: int) -> tuple[float, float, float]:
+        """Seconds of upload, compute and download, which overlap if the slabs go in pieces."""
+        share = (high - low) / self.slabs
+        return (
+            self.sending(self.inward * share) + self.detour * share,
+            self.curve.between(low, high) * self.hope[1],
+            self.fetching(self.outward * share),
+        )
+
+    def supplying(self, low: int, high: int) -> float:
+        """The seconds of all that brings it its inputs."""
+        return self._lead(high - low) + self.stages(low, high)[0]
+
+    def _lead(self, slabs: int) -> float:
+        lead = self.sending(self.shared) + self.relay
+        if self.halo and slabs < self.slabs:
+            lead += self.halo * (1 - slabs / self.slabs) + self.halo_delay
+        return lead
+
+    def finish(self, low: int, high: int, most: int = _PIECES) -> tuple[float, int]:
+        """Seconds until the slabs' results are where they are wanted, and in how many pieces."""
+        if low == high:
+            return 0, 0
+        stages = self.stages(low, high)
+        longest = max(stages)
+        others = (sum(stages) - longest) * self.waits
+        pieces = 1
+        if self.link.remote:
+            pieces = max(1, min(int((others / PIECE_SECONDS) ** 0.5), most, high - low))
+        delay = self.link.round_trip * self.waits
+        if self.halo and high - low < self.slabs:
+            delay = max(delay - self.halo_delay, 0)
+        overhead = PIECE_SECONDS * (pieces - (high - low == self.slabs))
+        overhead += _COURIER_SECONDS * self.link.remote
+        fixed = self.ready + delay + self._lead(high - low) + overhead
+        return fixed + longest + others / pieces, pieces
+
+    def joules(self, low: int, high: int, power: Power) -> float:
+        """Modelled. The radio's tail belongs to the whole plan, and is left out."""
+        link, share = self.link, (high - low) / self.slabs
+        abroad = self._lead(high - low) - self.sending(self.shared) + self.detour * share
+        if not link.remote:
+            return power.watts * self.stages(low, high)[1] + abroad * power.radio.active
+        up = (self.shared + self.inward * share) * self.squeezes[0].ratio * self.hope[0]
+        down = self.outward * share * self.squeezes[1].ratio * self.hope[2]
+        return power.radio.moving(up, down, up / link.up + down / link.down + abroad)
