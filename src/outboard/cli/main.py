@@ -19,6 +19,7 @@ COMMANDS = {
     "devices": "list the local devices and the paired servers",
     "doctor": "check the set-up, and say how to mend it",
     "status": "show what a server is doing",
+    "bench": "measure the servers from here, and say which jobs are worth offloading",
     "explain": "say whether a kernel's launches can be split, and why",
     "install": "list Outboard beside this machine's other OpenCL platforms",
     "uninstall": "undo `install`",

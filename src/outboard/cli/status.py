@@ -44,13 +44,13 @@ def _describe(server: status.ServerStatus) -> list[str]:
         f"{', '.join(server.devices)} on {server.address}",
         f"process {server.pid}, up {_since(server.started)}, workers {confined}",
         "",
-        *(_table([headings, *sessions]) if sessions else ["no sessions"]),
+        *(table([headings, *sessions]) if sessions else ["no sessions"]),
         "",
-        *(_table([("token", "content cache"), *caches]) if caches else ["no tokens"]),
+        *(table([("token", "content cache"), *caches]) if caches else ["no tokens"]),
     ]
 
 
-def _table(rows: list[tuple[str, ...]]) -> list[str]:
+def table(rows: list[tuple[str, ...]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

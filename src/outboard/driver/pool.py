@@ -40,6 +40,8 @@ class _Seat(NamedTuple):
     key: str
     """What its description is remembered under."""
     remote: bool
+    server: str = ""
+    device: int = 0
 
 
 class Pool:
@@ -65,7 +67,12 @@ class Pool:
         except UserError as error:
             say(str(error))
             return []
-        seats = [_Seat(str(address), str(address), True) for address in servers]
+        seats = [
+            _Seat(name, name, True, str(address), device)
+            for address in servers
+            for device in descriptions.offered(address)
+            for name in [descriptions.member_name(address, device)]
+        ]
         if not seats and chosen.policy.startswith(("remote", "split")):
             say(f"policy {chosen.policy} needs a server. Run `outboard pair HOST`.")
             return []
@@ -81,7 +88,7 @@ class Pool:
 
     @property
     def sole_server(self) -> bool:
-        return len(self._seats) == 1 and self._seats[0].remote
+        return len({seat.server for seat in self._seats}) == 1 and self._seats[0].remote
 
     def start(self) -> None:
         if self.descriptions:
@@ -113,6 +120,10 @@ class Pool:
             analyst=all(PathFinder.find_spec(name) for name in ("clang", "islpy")),
             builds=StoredBuilds(),
         )
+        if engine.placement.auto:
+            from outboard.driver import costs  # Only a pool that plans pays for the import.
+
+            costs.recall(engine.placement.auto, chosen)
         if os.environ.get("OUTBOARD_TAP") or os.environ.get("OUTBOARD_JOURNAL"):
             self._recording = Recording(engine)
         for member in members:
@@ -129,7 +140,8 @@ class Pool:
         chosen = self._settings
         if member.remote:
             silence = chosen.patience if self.sole_server else _SILENCE_SECONDS
-            command = ["outboard.transport.courier", member.name, str(silence)]
+            seat = self._seats[member.index]
+            command = ["outboard.transport.courier", seat.server, str(silence), str(seat.device)]
         else:
             command = ["outboard.worker.main", *(["--device", chosen.device] * bool(chosen.device))]
         return partial(spawn.start, *command, memory=self._memory)
@@ -173,6 +185,10 @@ class Pool:
         """The program is exiting. Members end when its sockets close."""
         if self._recording:
             self._recording.close()
+        if self._pump and self.engine.placement.auto:
+            from outboard.driver import costs
+
+            costs.keep(self.engine.placement.auto)
 
     def forget(self) -> None:
         """In a forked child: let go of the parent's members, without touching what they share."""
