@@ -42,7 +42,11 @@ class Row(NamedTuple):
 def tally(rig: Rig, command: Command) -> tuple[int, int, int]:
     """The results that a command waits for, and its raw bytes up and down."""
     layer = rig.compile(PROGRAMS / "tally.c", "-shared", "-fPIC")
-    counts = rig.measure(command, env=ENVIRONMENT | {"OPENCL_LAYERS": str(layer)}).figures()
+    # The loader in pyopencl's wheel takes no layers, so the system's goes in front of it.
+    layered = {"OPENCL_LAYERS": str(layer), "LD_PRELOAD": "libOpenCL.so.1"}
+    counts = rig.measure(command, env=ENVIRONMENT | layered).figures()
+    if not counts.get("waits"):
+        raise SystemExit("No calls were counted. The system's OpenCL loader must support layers.")
     return int(counts["waits"]), int(counts["up"]), int(counts["down"])
 
 
@@ -127,7 +131,9 @@ def main() -> None:
     chosen = options.parse_args()
     if chosen.peer:
         peer.check_isolated()
-    known = (chosen.resume and store.read(chosen.resume, dict[str, Row], _VERSION)) or {}
+    known: dict[str, Row] = (
+        chosen.resume and store.read(chosen.resume, dict[str, Row], _VERSION)
+    ) or {}
 
     def row(name: str, link: str) -> Row:
         key = f"{name} {link} {chosen.scale}"

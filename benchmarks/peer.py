@@ -34,7 +34,7 @@ def run(
         "POCL_DEVICES": "remote",
         "POCL_REMOTE0_PARAMETERS": f"127.0.0.1:{_LINK_PORT}/0",
     }
-    start = [prefix / "bin/pocld", "-a", "127.0.0.1", "-p", str(_DAEMON_PORT)]
+    start = [str(prefix / "bin/pocld"), "-a", "127.0.0.1", "-p", str(_DAEMON_PORT)]
     with (
         subprocess.Popen(start, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as daemon,
         ShapedLink(Address("127.0.0.1", _DAEMON_PORT), link, _LINK_PORT),

@@ -26,7 +26,7 @@ Array = NDArray[Any]
 
 class Workload(NamedTuple):
     program: str
-    count: int
+    units: int
     data: Callable[[Generator, Generator, int], Iterable[Array]]
     """From `kept`, `fresh` and the count."""
 
@@ -37,12 +37,12 @@ class Workload(NamedTuple):
         start: Command = (
             [rig.compile(source)] if source.suffix == ".c" else [sys.executable, source]
         )
-        return [*start, self.count * scale]
+        return [*start, self.units * scale]
 
     def prepare(self, rig: Rig, kept: int, fresh: int, scale: int = 1) -> None:
         seeded = np.random.default_rng([0, kept]), np.random.default_rng([1, fresh])
         with (rig.folder / "input").open("wb") as file:
-            for array in self.data(*seeded, self.count * scale):
+            for array in self.data(*seeded, self.units * scale):
                 array.tofile(file)
 
 
@@ -58,7 +58,8 @@ def _scene(chance: Generator, height: int, width: int) -> Array:
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width)).clip(0.002)
     spectrum = np.fft.rfft2(chance.standard_normal((height, width))) / frequency**1.4
     scene: Array = np.fft.irfft2(spectrum, (height, width))
-    scene = 125 + 30 * scene / scene.std()
+    scene *= 30 / scene.std()
+    scene += 125
     for _ in range(40):
         y, x = chance.integers(height), chance.integers(width)
         scene[y : y + chance.integers(90), x : x + chance.integers(90)] += chance.normal(0, 30)
@@ -134,6 +135,6 @@ WORKLOADS = {
     ),
     "ffmpeg": Workload("ffmpeg", 20, lambda _, fresh, count: _video(fresh, count, 540, 640)),
     "tinygrad": Workload("tinygrad_classifier.py", 8, _tinygrad),
-    "control": Workload("control.c", 200, lambda _, fresh, count: [_floats(fresh, count, 64)]),
+    "control": Workload("control.c", 190, lambda _, fresh, count: [_floats(fresh, count, 64)]),
     "relax": Workload("relax.c", 100, lambda _, fresh, __: [_floats(fresh, 1024)]),
 }
