@@ -86,6 +86,10 @@ class Piped:
         """Break the connection when so many more bytes have arrived in one direction."""
         (self._up if upward else self._down).fuse = (count, outage)
 
+    def change(self, profile: Profile) -> None:
+        self._up.line.change(profile.up, profile.round_trip / 2)
+        self._down.line.change(profile.down, profile.round_trip / 2)
+
     def stall(self, seconds: float) -> None:
         for flow in (self._up, self._down):
             flow.line.send(self._clock(), int(flow.line.capacity.rate * seconds))
