@@ -18,6 +18,10 @@ def rate(bytes_a_second: float) -> str:
     return _scaled(8 * bytes_a_second, ("bit/s", "kbit/s", "Mbit/s", "Gbit/s"))
 
 
+def energy(joules: float) -> str:
+    return _scaled(joules * 1e6, ("µJ", "mJ", "J"))
+
+
 def share(part: float, whole: float) -> str:
     """Never 0% for something, nor 100% for less than all."""
     percent = 100 * part / whole if whole else 0

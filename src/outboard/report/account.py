@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from outboard.engine.journal import Decision
 from outboard.report.lanes import Lane, Series
 
 T = TypeVar("T")
@@ -47,6 +48,19 @@ class Choice:
     alternatives: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     weighed: Counter[str] = field(default_factory=Counter)
     """How many launches each alternative's sum covers."""
+    joules: float = 0
+    energies: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def compare(self, decision: Decision, actual: float) -> None:
+        self.predictions += 1
+        self.predicted += decision.predicted
+        self.actual_of_predicted += actual
+        self.joules += decision.joules
+        for plan, seconds in decision.alternatives.items():
+            self.alternatives[plan] += seconds
+            self.weighed[plan] += 1
+        for plan, joules in decision.energies.items():
+            self.energies[plan] += joules
 
 
 @dataclass(slots=True)

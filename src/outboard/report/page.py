@@ -28,7 +28,8 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
-    name: getattr(words, name) for name in ("duration", "size", "rate", "share", "counted")
+    name: getattr(words, name)
+    for name in ("duration", "size", "rate", "energy", "share", "counted")
 }
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 

@@ -99,6 +99,8 @@ class DriverReader(_Reader):
         self._latest_loss: a.Fault | None = None
         self._parts: dict[int, tuple[float, float]] = {}
         """By decision: the share that has ended, and when its first part was issued."""
+        self._planned: dict[int, tuple[a.Choice, Decision]] = {}
+        self._outcomes: dict[int, float] = {}
         self._computed: deque[tuple[float, float]] = deque(maxlen=_RECENT)
         self._prepared: deque[tuple[float, float]] = deque(maxlen=_RECENT)
         self._joined: deque[tuple[float, float]] = deque(maxlen=_RECENT)
@@ -116,7 +118,7 @@ class DriverReader(_Reader):
             if type(record) is Ran:
                 runs.append(record)
                 continue
-            if runs:
+            if runs and type(record) is not journal.Outcome:
                 self._ran(runs)
                 runs = []
             if type(record) is journal.Waited:
@@ -128,6 +130,9 @@ class DriverReader(_Reader):
 
     def _note(self, record: Record) -> None:
         match record:
+            case journal.Outcome():
+                self._outcomes[record.decision] = record.seconds
+                self._compare(record.decision)
             case journal.Began():
                 self._begin(record)
             case journal.Prepared():
@@ -179,12 +184,17 @@ class DriverReader(_Reader):
         choice.launches += 1
         choice.actual += run.ended - issued
         if decision.predicted:
-            choice.predictions += 1
-            choice.predicted += decision.predicted
-            choice.actual_of_predicted += run.ended - issued
-            for plan, seconds in decision.alternatives.items():
-                choice.alternatives[plan] += seconds
-                choice.weighed[plan] += 1
+            self._planned[decision.number] = choice, decision
+            self._compare(decision.number)
+
+    def _compare(self, number: int) -> None:
+        """A plan's outcome counts its downloads, so it may come before its last run or after."""
+        if number in self._planned and number in self._outcomes:
+            choice, decision = self._planned.pop(number)
+            choice.compare(decision, self._outcomes.pop(number))
+        elif len(self._planned) + len(self._outcomes) > _RECENT:  # Faults leave halves behind.
+            self._planned.clear()
+            self._outcomes.clear()
 
     def _prepare(self, record: journal.Prepared) -> None:
         began, ended = record.began, record.ended
