@@ -23,9 +23,8 @@ ENTRY_BYTES = 512
 class Step:
     """Something that members run."""
 
-    __slots__ = ("effects", "ended")
     effects: tuple[Effect, ...]
-    ended: bool
+    ended = False
 
 
 class Known:

@@ -27,7 +27,9 @@ def attach(platform: int, table: str, embedded: bool) -> tuple[object, ...]:
                 before=lock.acquire, after_in_parent=lock.release, after_in_child=_forget
             )
             if embedded:
+                # This interpreter is ours, and the driver makes next to no cycles.
                 gc.freeze()
+                gc.set_threshold(100_000)
             else:
                 atexit.register(_LastAtExit().arm)
     finally:

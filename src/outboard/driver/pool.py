@@ -160,8 +160,9 @@ class Pool:
                     )
         return ""
 
-    def submitted(self) -> None:
-        """Call after giving the engine a command."""
+    def submitted(self) -> bool:
+        """Call after giving the engine a command. True if `crowded` is worth a look."""
+        return False
 
     def flush(self) -> None:
         if self._pump:

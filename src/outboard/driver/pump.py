@@ -73,8 +73,8 @@ class Pump:
         self._stopped = False
         _thread.start_new_thread(self._tend, ())
 
-    def submitted(self) -> None:
-        """The engine has been given a command."""
+    def submitted(self) -> bool:
+        """The engine has been given a command. True if the program may be too far ahead."""
         engine = self._engine
         self._submissions += 1
         if self._dozing:
@@ -82,10 +82,11 @@ class Pump:
             os.eventfd_write(self._background.bell, 1)
         for member in engine.members:
             if member.bulky or len(member.outbox) >= _BATCH:
-                return self.flush()
+                self.flush()
+                return True
         if engine.finished:
             self._deliver()
-        return None
+        return bool(engine.backlog)
 
     def flush(self) -> None:
         """Take in what has arrived and send what there is, without blocking."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from outboard.engine.auto.policy import Placed
     from outboard.engine.chunks import Dealer
     from outboard.engine.engine import Engine
+    from outboard.engine.habits import Habit
     from outboard.engine.member import Member
     from outboard.engine.program import Kernel
 
@@ -25,21 +26,41 @@ Use = tuple[int, Buffer, int, int, bool]
 """A parameter's index, its buffer, the bytes that it covers, and whether they are writable."""
 
 
+class Binding:
+    """What follows from a kernel's buffer arguments. Launches in a row mostly share one."""
+
+    __slots__ = ("effects", "outputs", "proven", "settled", "size", "uses")
+
+    def __init__(self, kernel: Kernel, uses: tuple[Use, ...]) -> None:
+        self.uses = uses
+        self.size = 0
+        self.outputs: list[tuple[Buffer, Habit]] = []
+        self.proven: tuple[Proof, tuple[Effect, ...]] | None = None
+        self.settled: tuple[list[Member], m.Range | None] | None = None
+        """The usable members and the group size with which its place needs no second thought."""
+        outline = kernel.outline
+        effects: list[Effect] = []
+        for index, buffer, start, end, writable in uses:
+            buffer.element = buffer.element or kernel.elements[index]
+            self.size += end - start
+            written = writable and (outline is None or outline.writes[index])
+            needed = written or outline is None or outline.reads[index]
+            region = (start, end)
+            effects.append((buffer, region if needed else (), region if written else (), ()))
+            if written:
+                self.outputs.append((buffer, kernel.habits[index]))
+        self.effects = tuple(effects)
+        """With no proof, a launch may touch every byte that its arguments cover."""
+
+
 class Launching(Task):
-    __slots__ = (
-        "arguments",
-        "dealer",
-        "decision",
-        "group",
-        "kernel",
-        "offset",
-        "placed",
-        "since",
-        "size",
-        "uses",
-    )
+    binding: Binding
     placed: Placed
     """Set by the planner, for when it hears how the launch went."""
+    since = 0.0
+    """When it first had to wait for a proof."""
+    dealer: Dealer | None = None
+    decision: Decision | None = None
 
     def __init__(
         self,
@@ -52,7 +73,8 @@ class Launching(Task):
         group: m.Range | None,
         ticket: Ticket,
     ) -> None:
-        Task.__init__(self, engine, ticket)
+        self.engine = engine
+        self.ticket = ticket
         self.kernel = kernel
         self.arguments = arguments
         self.uses = uses
@@ -61,34 +83,36 @@ class Launching(Task):
         self.group = group
 
     def restart(self) -> None:
-        Task.restart(self)
-        self.since = 0.0
-        """When it first had to wait for a proof."""
-        self.dealer: Dealer | None = None
-        self.decision: Decision | None = None
+        super().restart()
+        self.since, self.dealer, self.decision = 0.0, None, None
 
     def issue(self) -> bool:
         if self.dealer:
             return self.dealer.deal()
-        recent = self.kernel.recent
-        if recent is None or recent[0] != self.uses:
-            recent = self.kernel.recent = (self.uses, self._effects_of_uses())
-        self.effects = recent[1]
+        binding = self.kernel.recent
+        if binding is None or binding.uses != self.uses:
+            binding = self.kernel.recent = Binding(self.kernel, self.uses)
+        self.binding = binding
+        self.effects = binding.effects
         if self.status:
             return self.fail(self.status)
         return self.engine.placement.place(self)
 
-    def _effects_of_uses(self) -> tuple[Effect, ...]:
-        """With no proof, a launch may touch every byte that its arguments cover."""
-        outline = self.kernel.outline
-        effects: list[Effect] = []
-        for index, buffer, start, end, writable in self.uses:
-            buffer.element = buffer.element or self.kernel.elements[index]
-            written = writable and (outline is None or outline.writes[index])
-            needed = written or outline is None or outline.reads[index]
-            region = (start, end)
-            effects.append((buffer, region if needed else (), region if written else (), ()))
-        return tuple(effects)
+    def narrow(self, proof: Proof | None) -> None:
+        """Take the effects that a proof gives, if it gives any."""
+        if proof and proof.whole is not None:
+            proven = self.binding.proven
+            if proven is None or proven[0] is not proof:
+                proven = self.binding.proven = (proof, self.effects_of(proof.whole))
+            self.effects = proven[1]
+
+    def reconsider(self) -> None:
+        """Before a replay: a summary that came late may show that it wrote less than was feared."""
+        outputs = {buffer for buffer, _ in Binding(self.kernel, self.uses).outputs}
+        self.effects = tuple(
+            effect if effect[0] in outputs else (effect[0], effect[1], (), ())
+            for effect in self.effects
+        )
 
     def buffers(self) -> list[Buffer]:
         """Its distinct buffers. A proof names each by its place in this list."""
@@ -165,21 +189,16 @@ class Launching(Task):
         return effects
 
     def fetch_ahead(self) -> None:
-        habits, outline = self.kernel.habits, self.kernel.outline
-        for index, buffer, _, _, writable in self.uses:
-            if writable and (outline is None or outline.writes[index]):
-                buffer.maker = habit = habits[index]
-                habit.launches += 1
-                if (
-                    habit.steady
-                    and self.engine.placement.distant
-                    and (ahead := habit.ahead(buffer))
-                ):
-                    self.engine.transfers.fetch(buffer, ahead)
+        for buffer, habit in self.binding.outputs:
+            buffer.maker = habit
+            habit.launches += 1
+            if habit.steady and self.engine.placement.distant and (ahead := habit.ahead(buffer)):
+                self.engine.transfers.fetch(buffer, ahead)
 
     def ran(self, run: Run, nanoseconds: int) -> None:
         engine = self.engine
-        engine.placement.ran(self, run, nanoseconds)
+        if auto := engine.placement.auto:
+            auto.ran(self, run, nanoseconds)
         if engine.journal is not None:
             engine.journal.append(
                 Ran(

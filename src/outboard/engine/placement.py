@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from outboard.engine.engine import Engine
     from outboard.engine.launch import Launching
     from outboard.engine.member import Member
-    from outboard.engine.task import Run, Task
+    from outboard.engine.task import Task
 
 _WORTH_A_PROOF = 65536
 """A whole launch is proven, to trim its transfers, only if its buffers are this large."""
@@ -30,7 +30,7 @@ class Placement:
         self._engine = engine
         self.numbers = count()
         self.policy, _, share = policy.partition("=")
-        self._share = float(share or 1)
+        self.share = float(share or 1)
         self.distant = any(member.remote for member in engine.members)
         """Whether the pool has a server, and so whether transfers are worth thinking about."""
         self.auto: Auto | None = None
@@ -75,6 +75,9 @@ class Placement:
 
     def place(self, launch: Launching) -> bool:
         """Issue a launch under the policy. False if it has to wait."""
+        settled = launch.binding.settled
+        if settled and settled[0] is self.usable and settled[1] == launch.group:
+            return self._whole(launch, self.usable[0])
         program = launch.kernel.program
         pooled = len(self._engine.members) > 1
         if pooled and launch.group is None:
@@ -91,10 +94,14 @@ class Placement:
             return self._wait_or_fail(launch, unsettled, f"kernel {launch.kernel.name}")
         if self.auto:
             return self._planned(self.auto, launch, members)
-        if self.policy == "split" and len(members) > 1 and 0 < self._share < 1:
+        if self.policy == "split" and len(members) > 1 and 0 < self.share < 1:
             return self._split(launch, members)
-        member = members[-1] if self._share >= 0.5 else members[0]
-        return self._whole(launch, member, "the policy")
+        preferred = [each for each in members if each.remote == (self.share >= 0.5)] or members
+        member = program.last if program.last in preferred else preferred[0]
+        self.going_to(launch, member)
+        if not pooled:
+            launch.binding.settled = (self.usable, launch.group)
+        return self._whole(launch, member)
 
     def _wait_or_fail(self, task: Task, wait: bool, what: str) -> bool:
         if wait:
@@ -128,28 +135,21 @@ class Placement:
         if program.built.stateful:
             self._engine.recovery.abandon("a program has program-scope variables")
 
-    def _whole(self, launch: Launching, member: Member, reason: str) -> bool:
+    def _whole(self, launch: Launching, member: Member) -> bool:
         engine = self._engine
-        self.going_to(launch, member)
-        if (
-            engine.analysis.enabled
-            and sum([use[3] - use[2] for use in launch.uses]) >= _WORTH_A_PROOF
-        ):
-            proof = engine.analysis.proof(launch, (), wait=False)
-            if proof and proof.whole is not None:
-                launch.effects = launch.effects_of(proof.whole)
-        self._decide(launch, reason)
+        if launch.binding.size >= _WORTH_A_PROOF and engine.analysis.enabled:
+            launch.narrow(engine.analysis.proof(launch, (), wait=False))
+        self._decide(launch, "the policy")
         return launch.run_whole(member)
 
     def _split(self, launch: Launching, members: list[Member]) -> bool:
         servers = [member for member in members if member.remote]
-        on_servers = self._share if len(servers) < len(members) else 1
+        on_servers = self.share if len(servers) < len(members) else 1
         shares = tuple(on_servers / len(servers) if m.remote else 1 - on_servers for m in members)
         proof = self._engine.analysis.proof(launch, shares, wait=True)
         if proof is None:
             return False
-        if proof.whole is not None:
-            launch.effects = launch.effects_of(proof.whole)
+        launch.narrow(proof)
         runnable = self.can_run_parts(launch, proof, members)
         if runnable is None:
             return False
@@ -182,10 +182,6 @@ class Placement:
     def _decide(self, launch: Launching, reason: str) -> None:
         if self._engine.journal is not None:
             launch.decision = Decision(next(self.numbers), reason)
-
-    def ran(self, launch: Launching, run: Run, nanoseconds: int) -> None:
-        if self.auto:
-            self.auto.ran(launch, run, nanoseconds)
 
     def _group(self, launch: Launching) -> Range:
         """A work-group size that all members take, since each driver would choose its own."""

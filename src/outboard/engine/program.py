@@ -20,10 +20,9 @@ from outboard.protocol import messages as m
 from outboard.protocol.analysis import Outline, Proof
 
 if TYPE_CHECKING:
-    from outboard.coherence.lineage import Effect
     from outboard.engine.auto.history import History
     from outboard.engine.engine import Engine
-    from outboard.engine.launch import Use
+    from outboard.engine.launch import Binding
 
 _SCALARS = {"char": 1, "short": 2, "half": 2, "int": 4, "float": 4, "long": 8, "double": 8}
 
@@ -49,8 +48,7 @@ class Kernel:
         self.history: History | None = None
         self.proofs: dict[object, Proof | None] = {}
         """By `Launching.key` and shares. None while the analyst is at work."""
-        self.recent: tuple[tuple[Use, ...], tuple[Effect, ...]] | None = None
-        """The last launch's buffers and their effects, which the next will probably share."""
+        self.recent: Binding | None = None
 
 
 class Program:

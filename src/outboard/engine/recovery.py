@@ -168,6 +168,9 @@ class Recovery:
         if any(member.sent > member.done for member in engine.members):
             return False
         assert transfers.log is not None
+        for entry in transfers.log:
+            if isinstance(entry, Launching):
+                entry.reconsider()
         log = lineage.sliced(transfers.log, engine.buffers)
         transfers.log = []
         for buffer in engine.buffers:

@@ -30,13 +30,11 @@ Order = Callable[[], bool]
 class Task(Step):
     """A launch or a copy. It ends when all its runs have, and may be run again by a replay."""
 
-    __slots__ = ("crashes", "engine", "nanoseconds", "pending", "printed", "status", "ticket")
-
-    def __init__(self, engine: Engine, ticket: Ticket) -> None:
-        self.engine = engine
-        self.ticket: Ticket | None = ticket
-        self.crashes = self.status = 0
-        self.restart()
+    engine: Engine
+    ticket: Ticket | None
+    # Most tasks never change most of these, so they do not pay for setting them.
+    crashes = status = pending = nanoseconds = 0
+    printed = b""
 
     def restart(self) -> None:
         self.ended = False
@@ -47,7 +45,8 @@ class Task(Step):
         raise NotImplementedError
 
     def ran(self, run: Run, nanoseconds: int) -> None:
-        self.nanoseconds = max(self.nanoseconds, nanoseconds)
+        if nanoseconds > self.nanoseconds:
+            self.nanoseconds = nanoseconds
         self.pending -= 1
         if not self.pending:
             self.end()
@@ -84,12 +83,11 @@ class Run:
 
 
 class Copying(Task):
-    __slots__ = ("message",)
-
     def __init__(
         self, engine: Engine, source: Buffer, target: Buffer, message: m.Copy, ticket: Ticket
     ) -> None:
-        super().__init__(engine, ticket)
+        self.engine = engine
+        self.ticket = ticket
         self.message = message
         reads = regions.from_box(message.source_box, message.shape)
         writes = regions.from_box(message.target_box, message.shape)

@@ -47,8 +47,7 @@ class Queue(Object):
                 self._gate = event
             self.loose.add(event)
         event.advance()
-        pool.submitted()
-        if pool.crowded:
+        if pool.submitted() and pool.crowded:
             pool.wait(lambda: not pool.crowded)
 
     def finish(self) -> None:

@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from outboard.coherence.lineage import Effect
     from outboard.engine.launch import Launching
 
-_COMPILE_SECONDS = 0.1
+COMPILE_SECONDS = 0.1
 """A driver builds a kernel again for parts, once, and keeps that on its disk."""
+
+_LIFETIME = 1000
+"""The launches, over all runs, that a kernel in a loop is expected to see."""
 
 _DEALT_SECONDS = 0.01
 _LONG_SECONDS = 0.25
@@ -67,13 +70,18 @@ class Chooser:
         gauges: list[Gauge],
         power: Power | None,
         think: float,
+        thrifty: bool,
     ) -> None:
+        """`thrifty` says that this run has spent its allowance for compiling."""
         self._history, self._shape, self._gauges, self._power = history, shape, gauges, power
         self._now = now = launch.engine.now()
         self._traffic = traffic = Traffic(launch, history, shape, gauges)
         builds = 0 if history.record.parted else 2 if shape.proof and shape.proof.extra else 1
         # Compiling also serves later runs, and a first guess may be far too low.
-        setup = builds * _COMPILE_SECONDS / (4 * history.horizon())
+        spread = 4 * history.horizon()
+        if history.launches and not thrifty:
+            spread = max(spread, _LIFETIME)
+        setup = builds * COMPILE_SECONDS / spread
         quiet = now - max(gauge.link.used_at for gauge in gauges)
         self._outlook = Outlook(
             traffic.supplying, traffic.unread, history.horizon(), setup, shape.splittable,
@@ -178,7 +186,8 @@ class Chooser:
             if moving > plan.seconds / 2:
                 return False
         return plan.seconds >= _LONG_SECONDS or any(
-            route.curve.error > _DOUBT or not route.link.calm(self._now) for route in used
+            route.curve.error > _DOUBT or (route.exposed and not route.link.calm(self._now))
+            for route in used
         )
 
     def _ahead(

@@ -15,9 +15,7 @@ from outboard.planner.plans import Layout
 from outboard.protocol.analysis import Outline, Part, Proof
 
 if TYPE_CHECKING:
-    from outboard.coherence.lineage import Effect
     from outboard.engine.auto.choosing import Choice
-    from outboard.engine.launch import Use
     from outboard.engine.program import Kernel
 
 _MEMORY = 128
@@ -113,7 +111,6 @@ class Shape:
         self.expires = 0.0
         self.epoch = 0
         """Its choices are dropped at that count of launches, at that time, or in another epoch."""
-        self.recent: tuple[tuple[Use, ...], tuple[Effect, ...]] | None = None
         self.awaited: float | None = None
         """Until when it waits for a member that is about to be ready."""
         self._joins: dict[tuple[int, int], Part] = {}

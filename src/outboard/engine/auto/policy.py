@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from outboard.engine.auto.choosing import Choice, Chooser
+from outboard.engine.auto.choosing import COMPILE_SECONDS, Choice, Chooser
 from outboard.engine.auto.decisions import Watch, decision
 from outboard.engine.auto.gauge import Gauge
 from outboard.engine.auto.history import History, Shape
@@ -40,6 +40,8 @@ _WAIT_FOR_SERVER = 0.04
 
 _WAIT_FOR_BUILD = 2.0
 _PROBE_ENERGY = 0.01
+_COMPILES, _COMPILING = 2, 0.03
+"""Compiling for parts pays only in the long run. A run affords this many, and this share of its time."""
 
 
 class Auto:
@@ -50,7 +52,8 @@ class Auto:
         self.gauges = [Gauge(member) for member in engine.members]
         self._shapes = Shapes(self.estimator)
         self._histories: dict[str, History] = {}
-        self._epoch = 0
+        self._epoch = self._compiles = 0
+        self._began = engine.now()
         self._last: tuple[Launching, History] | None = None
         self._ran_at = self._think = 0.0
 
@@ -79,6 +82,8 @@ class Auto:
         self._epoch += 1
         for gauge in self.gauges:
             gauge.reset()
+            if gauge.member.state == "ready" and not (gauge.link.measured or self.power):
+                gauge.probe(self._engine.transfers, self._engine.now(), 0)
 
     def heard(self, member: Member) -> None:
         if member.remote:
@@ -117,10 +122,7 @@ class Auto:
         shape = self._shapes.find(launch, history, now, prove)
         if shape is None:
             return False
-        if shape.proof and shape.proof.whole is not None:
-            if shape.recent is None or shape.recent[0] != launch.uses:
-                shape.recent = (launch.uses, launch.effects_of(shape.proof.whole))
-            launch.effects = shape.recent[1]
+        launch.narrow(shape.proof)
         if awaited and self._worth_waiting(launch, history, shape, members, awaited):
             return False
 
@@ -152,7 +154,9 @@ class Auto:
     def _choose(
         self, launch: Launching, history: History, shape: Shape, members: list[Member]
     ) -> Choice:
-        chooser = Chooser(launch, history, shape, self.gauges, self.power, self._think)
+        allowance = _COMPILES + (self._engine.now() - self._began) * _COMPILING / COMPILE_SECONDS
+        thrifty = self._compiles >= allowance
+        chooser = Chooser(launch, history, shape, self.gauges, self.power, self._think, thrifty)
         return chooser.choose([member.index for member in members])
 
     def _worth_waiting(
@@ -228,6 +232,7 @@ class Auto:
         if not launch.supply_whole_or_fail():
             return True
         assert shape.proof is not None
+        self._compiles += not history.record.parted
         history.record.parted = True
         schedule, wanted = choice.schedule(now, self.power), expected_reads(launch, choice.wanted)
         issued = partial(self._issued, launch, choice, watch)

@@ -1,0 +1,75 @@
+import mmap
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outboard.coherence import region
+from outboard.coherence.blob import Blob, Pattern, copy_of
+from outboard.coherence.buffer import UNTOUCHED, Buffer
+from outboard.coherence.changes import changed
+from outboard.config.limits import MIB
+from outboard.protocol.arena import Arena
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+spans = st.tuples(st.integers(0, 40), st.integers(0, 40))
+regions = st.lists(spans, max_size=6).map(region.from_intervals)
+
+
+def points(bounds):
+    assert list(bounds) == sorted(set(bounds))
+    return {n for start, end in region.intervals(bounds) for n in range(start, end)}
+
+
+@seeded
+@given(regions, regions)
+def test_regions_behave_as_sets(a, b):
+    assert points(region.union(a, b)) == points(a) | points(b)
+    assert points(region.intersection(a, b)) == points(a) & points(b)
+    assert points(region.difference(a, b)) == points(a) - points(b)
+    assert region.size(a) == len(points(a))
+
+
+def test_a_box_is_its_rows():
+    assert region.from_box((2, 10, 100), (3, 2, 2)) == (2, 5, 12, 15, 102, 105, 112, 115)
+    assert region.from_box((0, 4, 8), (4, 2, 3)) == (0, 24)
+
+
+@seeded
+@given(st.lists(st.tuples(spans, st.integers(1, 3)), max_size=12), regions)
+def test_a_map_knows_the_last_holder_of_each_byte(assignments, asked):
+    buffer, model = Buffer(1, 40), [UNTOUCHED] * 40
+    buffer.homes = 3
+    for span, holders in assignments:
+        start, end = sorted(span)
+        if start < end:
+            buffer.assign(start, end, (holders, None, 0))
+            model[start:end] = [(holders, None, 0)] * (end - start)
+    buffer.check()
+    assert all(a != b for a, b in zip(buffer.pieces, buffer.pieces[1:], strict=False))
+    found = {n: piece for start, end, piece in buffer.within(asked) for n in range(start, end)}
+    assert found == {n: model[n] for n in points(asked)}
+
+
+def test_a_pattern_keeps_its_phase():
+    assert Pattern(b"abcd", 4).slice(6, 7) == b"cdabcda"
+
+
+def test_only_the_blocks_that_differ_count_as_changed():
+    old = bytes(range(256)) * 256
+    buffer = Buffer(1, len(old))
+    buffer.assign(0, len(old), (1, Blob(old, len(old)), 0))
+    new = bytearray(old)
+    assert changed(buffer, 0, memoryview(new)) == ()
+    new[5000] ^= 1
+    new[-1] ^= 1
+    assert changed(buffer, 0, memoryview(new)) == (4096, 8192, 61440, 65536)
+
+
+def test_a_sliver_does_not_keep_a_large_blob():
+    arena = Arena(mmap.mmap(-1, 4 * MIB))
+    buffer = Buffer(1, MIB)
+    buffer.hold((0, MIB), copy_of(b"x" * MIB, arena))
+    buffer.assign(4, MIB, (1, None, 0))
+    buffer.unpin(3)
+    assert arena.taken == 0
+    assert buffer.pieces[0][1].data == b"xxxx"
