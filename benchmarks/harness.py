@@ -111,6 +111,9 @@ class Rig:
         self._server_env = self._environment("server") | dict(server_env)
 
     def __enter__(self) -> Self:
+        # Being told to end must stop the server too.
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        self._stack.callback(signal.signal, signal.SIGTERM, before)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -196,6 +199,7 @@ class Rig:
         self.settle()
         for entry in self.folder.glob("server/cache/tokens/*/content/*"):
             entry.unlink()
+        (self.folder / "client/cache/costs.msgpack").unlink(missing_ok=True)
         for name in ("sent", "builds"):
             shutil.rmtree(self.folder / "client/cache" / name, ignore_errors=True)
 

@@ -74,7 +74,7 @@ def _results(
     if native and way == "native":
         return native
     results = Results(chosen.results, name, way)
-    due = cases.keys() - results.cases.keys()
+    due = cases.keys() - results.settled(chosen.limit)
     if chosen.again == "all" or (native and chosen.again == "outboard"):
         due = set(cases)
     elif native and chosen.again == "differences":

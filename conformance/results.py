@@ -41,7 +41,7 @@ class Results:
         self.cases = store.read(self._path, dict[str, Result], _VERSION) or {}
 
     def run(self, rig: Rig, suite: Suite, cases: Cases, limit: float, warm: bool) -> None:
-        env = suite.native if self.way == "native" else {}
+        env = suite.native if self.way == "native" else {"OUTBOARD_PATIENCE": str(limit)}
         for name, command in cases.items():
             if warm:
                 rig.run(command, WAYS[self.way][0], env=env, limit=limit)
@@ -50,6 +50,14 @@ class Results:
             ending = run.output[-2000:] + run.errors[-2000:]
             self.cases[name] = Result(outcomes(suite, run), run.seconds, ending)
             store.write(self._path, self.cases, _VERSION)
+
+    def settled(self, limit: float) -> set[str]:
+        """Cases with a result, except those that ran out of a shorter time than this."""
+        return {
+            name
+            for name, result in self.cases.items()
+            if result.outcomes.get("") != "timeout" or result.seconds >= limit
+        }
 
     def passed(self, names: Cases) -> list[tuple[str, str]]:
         """Each case and test."""

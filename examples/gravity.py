@@ -10,7 +10,7 @@ import pyopencl as cl
 import pyopencl.array as cla
 
 SOURCE = """
-kernel void step(global const float4 *before, global float4 *after, global float4 *speeds,
+kernel void fall(global const float4 *before, global float4 *after, global float4 *speeds,
                  int stars, float dt) {
     int star = get_global_id(0);
     float4 pull = 0;
@@ -26,7 +26,7 @@ kernel void step(global const float4 *before, global float4 *after, global float
 STARS, STEPS, DT = 1024, 40, 0.05
 
 queue = cl.CommandQueue(cl.create_some_context(interactive=False))
-step = cl.Kernel(cl.Program(queue.context, SOURCE).build(), "step")
+fall = cl.Kernel(cl.Program(queue.context, SOURCE).build(), "fall")
 
 places = np.zeros((STARS, 4), np.float32)
 places[:, :3] = np.random.default_rng(1).standard_normal((STARS, 3))
@@ -34,7 +34,7 @@ before = cla.to_device(queue, places)
 after, speeds = cla.empty_like(before), cla.zeros_like(before)
 
 for n in range(1, STEPS + 1):
-    step(
+    fall(
         queue, (STARS,), None, before.data, after.data, speeds.data, np.int32(STARS), np.float32(DT)
     )
     before, after = after, before

@@ -224,9 +224,18 @@ class Program:
             mapped[self.chance.randrange(size)] ^= 0xFF
         self.enqueue("UnmapMemObject", buffer.handle, pointer)
 
-    def launch(self):
+    def iterate(self):
+        """Upload a whole buffer for each of several launches, as a solver or a camera does."""
         out, source = self.pair()
-        name, count = self.chance.choice(KERNELS), min(out.size, source.size) // 4
+        for _ in range(3):
+            host = self.send(source.size, (source.root, 0))
+            self.enqueue("WriteBuffer", source.handle, self.blocking(), 0, source.size, host)
+            self.launch((out, source), "gather")
+            self.read(out, (0, out.size))
+
+    def launch(self, buffers=None, name=None):
+        out, source = buffers or self.pair()
+        name, count = name or self.chance.choice(KERNELS), min(out.size, source.size) // 4
         source = out if name == "update" and self.chance.random() < 0.3 else source
         kernel, salt = self.kernels[name], np.uint32(self.chance.getrandbits(32))
         self.api.set(kernel, out.handle, source.handle, np.uint32(count), salt)
@@ -318,7 +327,7 @@ class Program:
 STEPS = {
     **dict.fromkeys(["launch", "write", "read"], 6),
     **dict.fromkeys(["create", "divide", "fill", "copy", "transfer_rect", "map", "blunder"], 2),
-    **dict.fromkeys(["wait", "hold", "release", "copy_rect", "mark", "migrate"], 1),
+    **dict.fromkeys(["wait", "hold", "iterate", "release", "copy_rect", "mark", "migrate"], 1),
     **dict.fromkeys(["transfer_image", "fill_image", "copy_image", "launch_on_images"], 1),
 }
 

@@ -1,0 +1,48 @@
+"""Random programs see the same bytes and error codes through Outboard as natively."""
+
+import functools
+import sys
+from pathlib import Path
+
+import pytest
+
+from outboard.planner.profiles import Profile
+
+RANDOM = [sys.executable, Path(__file__).with_name("random_programs.py")]
+
+
+@pytest.fixture(scope="module")
+def compare(run):
+    @functools.cache
+    def native(*arguments):
+        return run([*RANDOM, *arguments], None).stdout.splitlines()
+
+    def compare(arguments, policy, **options):
+        assert len(native(*arguments)) > 20 * arguments[1]
+        printed = run([*RANDOM, *arguments], policy, **options).stdout.splitlines()
+        assert printed == native(*arguments)
+
+    return compare
+
+
+@pytest.mark.parametrize("policy", ["remote", "local", "split=0.5", "auto"])
+def test_under_each_policy(compare, policy):
+    compare([0, 12], policy)
+
+
+def test_under_each_way_of_sending_less(compare, link):
+    """The calls are the same in each run. Only the data differs, and with it the bytes sent."""
+    link.shape(Profile.steady(60, 200, 1))
+
+    def sent(diet):
+        before = link.traffic()
+        arguments = [100, 2, "--diet", diet, "--bytes", 400_000, "--steps", 120]
+        compare(arguments, "remote", address=link.address)
+        return link.since(before).up
+
+    raw = sent("noise")
+    assert sent("noise") < 0.5 * raw  # The server has it all from the run before.
+    assert sent("repeated") < 0.9 * raw
+    assert sent("changed") < 0.9 * raw
+    assert sent("smooth") < 0.5 * raw
+    assert sent("mixed") < raw

@@ -1,0 +1,23 @@
+import tempfile
+
+from outboard.planner.profiles import Profile
+
+ADD = "a[0] += 1;"
+
+# Long enough that 1000 launches have all left before any answer is back, even on a busy machine.
+FAR = Profile.steady(100, 100, 300)
+
+
+def test_only_results_cost_round_trips(run, steps, link, tmp_path):
+    def trips(*launches):
+        new_client = {"OUTBOARD_HOME": tempfile.mkdtemp(dir=tmp_path)}
+        before = link.traffic()
+        printed = run([steps, ADD, *launches], address=link.address, env=new_client).stdout
+        assert printed.split() == [str(count) for count in launches]
+        return link.since(before).round_trips
+
+    trips(2)  # Fills the server's compiler cache.
+    link.shape(FAR)
+    # If the machine dawdles, acknowledgements can lengthen a chain. Nothing can shorten one.
+    assert any(trips(1) == 4 for _ in range(3))  # TLS, the hello, the build and the result.
+    assert any(trips(1, 1, 1000) == 4 + 2 for _ in range(3))
