@@ -18,12 +18,15 @@ from outboard.planner.routes import PIECE_SECONDS, Route
 _BITE = 1 / 3
 """The part of its fair share of what is left that a member is given at a time."""
 
-_LEAST_SECONDS = 4 * PIECE_SECONDS
-_LEAST, _MOST = 1 / 64, 1 / 8
+_LEAST_SECONDS = 6 * PIECE_SECONDS
+_LEAST, _MOST = 1 / 48, 1 / 6
 """A chunk's time, as a share of the launch's."""
 
 _BLIND = 1 / 6
 """Of slabs that nobody has timed, a chunk holds at most this part of the member's planned share."""
+
+_FEAR = 6
+"""How much worse than guessed a device, or a link, may turn out."""
 
 _DEPTH = 16
 
@@ -78,7 +81,14 @@ class _Lane:
         self.route = route
         self.front = front
         self.blind = max(1, round(planned * _BLIND))
-        self.given = self.returned = 0
+        self.given = 0
+        up, compute, down = route.stages(0, route.slabs)
+        feared = max(
+            compute * _FEAR ** (not route.timed), max(up, down) * _FEAR ** (not route.link.measured)
+        )
+        risk = feared / max(up, compute, down)
+        self.venture = max(planned / risk, 2) if risk > 1 else math.inf
+        """The slabs that it may still be given on a guess, before any have come back."""
         self.chunks: deque[Chunk] = deque()
         self.clocks = self._settled = (now + route.ready,) * 3
         self.next_news = math.inf
@@ -99,7 +109,7 @@ class _Lane:
             up, device, down = self._through(self._settled, chunk)
             late = chunk.ended - down
             self._settled = (up + late, device + late, chunk.ended)
-            self.returned += 1
+            self.venture = math.inf
         self.clocks, self.next_news = self._settled, math.inf
         for chunk in chunks:
             self.clocks = up, device, down = self._through(self.clocks, chunk)
@@ -142,6 +152,7 @@ class Guided:
                     self._low, self._high = (high, self._high) if lane.front else (self._low, low)
                     lane.chunks.append(chunk := Chunk(lane.route.member, low, high, now))
                     lane.given += 1
+                    lane.venture -= count
                     yield chunk
                     lane.update(now)
                     fed.append(lane)
@@ -156,9 +167,7 @@ class Guided:
 
     def _portion(self, lane: _Lane, now: float) -> int:
         """How many slabs a member should be given now."""
-        route = lane.route
-        unproven = not lane.returned and not (route.timed and route.link.measured)
-        if len(lane.chunks) >= (2 if unproven else _DEPTH):
+        if len(lane.chunks) >= _DEPTH or lane.venture < 1:
             return 0
         rivals = self._lanes
         if (power := self._power) and lane.given:
@@ -166,29 +175,40 @@ class Guided:
             if lane not in rivals:
                 return 0
         offers = {each: self._offer(each, now) for each in rivals}
-        free, pace = offers.pop(lane)
-        first = lane.after(lane.clocks, now, route.stages(*self._next(lane, 1)))[2]
-        busy = any(each.chunks for each in self._lanes)
-        needless = lane.given and first > _level(list(offers.values()), self.left)
-        if needless and (busy or any(sum(offer) < free + pace for offer in offers.values())):
-            return 0
-        end = _level([(free, pace), *offers.values()], self.left)
-        span = end - self._began
-        least = max(_LEAST_SECONDS, _LEAST * span)
-        seconds = min(max((end - free) * _BITE, least), max(_MOST * span, least))
+        own = offers.pop(lane)
+        others = list(offers.values())
+        count = self._bite(lane, own, _level([own, *others], self.left))
+
+        def ending(count: int, start: float = now) -> float:
+            return lane.after(lane.clocks, start, lane.route.stages(*self._next(lane, count)))[2]
+
+        # Commit nothing before it has to be committed,
+        if lane.chunks:
+            later = lane.next_news + PIECE_SECONDS + (lane.next_news - now) / 4
+            if ending(count, later) <= ending(count):
+                return 0
+        # and no slab that the others would end sooner.
+        while count and ending(count) > _level(others, self.left - count + 1):
+            count -= 1 + count // 8
+        deserted = not any(each.chunks for each in self._lanes) and own == min(
+            [own, *others], key=sum
+        )
+        return max(count, not lane.given or deserted)
+
+    def _bite(self, lane: _Lane, offer: tuple[float, float], end: float) -> int:
+        """The slabs in a member's next chunk, if all members are to be done at `end`."""
+        route, (free, pace), span = lane.route, offer, end - self._began
+        least = max(_LEAST_SECONDS, _LEAST * span, route.link.round_trip / 4, route.least * pace)
+        seconds = max(min((end - free) * _BITE, _MOST * span), least)
         if end - free < 1.5 * seconds:
             seconds = end - free
-        count = self._filling(lane, seconds, pace)
+        count = min(max(round(seconds / pace), 1), self.left)
+        taken = max(route.stages(*self._next(lane, count)))
+        count = min(max(round(count * min(seconds / taken, 2)), 1), self.left)
         if not any(each.route.curve.charted(*self._next(lane, count)) for each in self._lanes):
-            count = min(count, lane.blind)
-        if unproven:
-            count = min(count, max(1, lane.blind // 3))
-        if lane.chunks:
-            # Commit nothing before it has to be committed.
-            stages = route.stages(*self._next(lane, count))
-            later = lane.next_news + PIECE_SECONDS + (lane.next_news - now) / 4
-            if lane.after(lane.clocks, later, stages)[2] <= lane.after(lane.clocks, now, stages)[2]:
-                return 0
+            count = min(count, max(lane.blind, min(route.least, 3 * lane.blind)))
+        if lane.venture < math.inf:
+            count = min(count, max(1, int(lane.venture) // (1 if lane.given else 2)))
         return count
 
     def _offer(self, lane: _Lane, now: float) -> tuple[float, float]:
@@ -196,12 +216,6 @@ class Guided:
         up, compute, down = (each / self.left for each in lane.route.stages(self._low, self._high))
         pace = max(up, compute, down)
         return lane.after(lane.clocks, now, (up, compute, down))[2] - pace, pace
-
-    def _filling(self, lane: _Lane, seconds: float, pace: float) -> int:
-        """The slabs at a member's end of the range that take about this long."""
-        count = min(max(round(seconds / pace), 1), self.left)
-        taken = max(lane.route.stages(*self._next(lane, count)))
-        return min(max(round(count * min(seconds / taken, 2)), 1), self.left)
 
 
 def _level(offers: list[tuple[float, float]], slabs: int) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from outboard.config.limits import INLINE_BYTES
 from outboard.planner.costs import Curve
 from outboard.planner.energy import Power
 from outboard.planner.link import Link, Squeeze
@@ -63,6 +64,18 @@ class Route:
             self.fetching(self.outward * share),
         )
 
+    @property
+    def exposed(self) -> bool:
+        """Whether a link ten times slower would be the bottleneck."""
+        up, compute, down = self.stages(0, self.slabs)
+        return 10 * (up + down + self.sending(self.shared)) > compute
+
+    @property
+    def least(self) -> int:
+        """The slabs in a piece whose bytes travel by themselves, and so overlap and pack well."""
+        size = max(self.inward, self.outward) * self.link.remote
+        return int(INLINE_BYTES * self.slabs / size) + 1 if size > INLINE_BYTES else 1
+
     def supplying(self, low: int, high: int) -> float:
         """The seconds of all that brings it its inputs."""
         return self._lead(high - low) + self.stages(low, high)[0]
@@ -82,7 +95,9 @@ class Route:
         others = (sum(stages) - longest) * self.waits
         pieces = 1
         if self.link.remote:
-            pieces = max(1, min(int((others / PIECE_SECONDS) ** 0.5), most, high - low))
+            pieces = max(
+                1, min(int((others / PIECE_SECONDS) ** 0.5), most, (high - low) // self.least)
+            )
         delay = self.link.round_trip * self.waits
         if self.halo and high - low < self.slabs:
             delay = max(delay - self.halo_delay, 0)

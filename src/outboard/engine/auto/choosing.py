@@ -23,11 +23,12 @@ COMPILE_SECONDS = 0.1
 _LIFETIME = 1000
 """The launches, over all runs, that a kernel in a loop is expected to see."""
 
-_DEALT_SECONDS = 0.01
+_DEALT_SECONDS = 0.003
 _LONG_SECONDS = 0.25
 """Launches past the first go out in chunks if predictions are in doubt; past the second, always."""
 
 _DOUBT = 0.1
+_CHUNKS_SECONDS = 0.004
 _WORTH = 0.9
 """A trial, an upload ahead or a probe needs the prospect of a score this much lower."""
 
@@ -121,7 +122,7 @@ class Chooser:
         elif trial and history.launches:
             plans.insert(0, price(hopes[0].layout, routes, outlook))
             reason = "a member that might do better had not been tried"
-        ahead = self._ahead(plans[0], hopes)
+        ahead = self._ahead(plans[0], hopes, routes)
         chosen = set(lanes) or {share.member for share in plans[0].layout}
         probes = [
             self._gauges[r.member]
@@ -185,13 +186,17 @@ class Chooser:
             moving = max(route.sending(self._traffic.own.spread) for route in used)
             if moving > plan.seconds / 2:
                 return False
+        # Chunks cost the client time, so the shorter the launch, the more doubt it takes.
+        bearable = _DOUBT + _CHUNKS_SECONDS / plan.seconds
         return plan.seconds >= _LONG_SECONDS or any(
-            route.curve.error > _DOUBT or (route.exposed and not route.link.calm(self._now))
-            for route in used
+            not route.curve.charted(share.low, share.high)
+            or route.curve.error > bearable
+            or (route.exposed and not route.link.calm(self._now) and bearable < 2 * _DOUBT)
+            for route, share in zip(used, plan.layout, strict=True)
         )
 
     def _ahead(
-        self, plan: Plan, hopes: list[Plan]
+        self, plan: Plan, hopes: list[Plan], routes: list[Route]
     ) -> list[tuple[Gauge, tuple[Effect, ...], float]]:
         """Send lasting inputs while the launch runs elsewhere, if a better plan only lacks them."""
         steady = min(hopes, key=lambda each: each.seconds)
@@ -201,8 +206,9 @@ class Chooser:
         if not 0 < steady.once < gain * _PATIENT * self._outlook.horizon:
             return []
         used = {share.member for share in plan.layout}
+        seconds = price(steady.layout, routes, self._outlook).once
         return [
-            (self._gauges[share.member], self._traffic.lasting_needs(share), steady.once)
+            (self._gauges[share.member], self._traffic.lasting_needs(share), seconds)
             for share in steady.layout
             if share.member not in used
         ]

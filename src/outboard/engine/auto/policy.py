@@ -34,6 +34,7 @@ _LONG_QUEUE = 0.25
 """Work is committed no further ahead than this, so that choices rest on recent evidence."""
 
 _UNTIMED_LAUNCHES = 2
+_EARLY_LAUNCHES = 4
 _STAMPS_KEPT = 1024
 _WAIT_FOR_SERVER = 0.04
 """The share of a launch's time that it may wait for a server that might never come."""
@@ -104,6 +105,8 @@ class Auto:
             history.timed_at[member.index] = history.launches
             if costs.observe(self.gauges[member.index].device, low, high, seconds):
                 shape.epoch = -1
+                if history.launches <= _EARLY_LAUNCHES and shape.spent > _SHORT_QUEUE:
+                    shape.choices.clear()
         if watch and launch.pending == 1:
             watch.count()
 
