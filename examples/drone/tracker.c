@@ -1,4 +1,4 @@
-/* The drone's OpenCL. Nothing here knows whether it is linked with nano or with a desktop's loader. */
+/* The drone's OpenCL. It is the same whether linked with nano or with a desktop's loader. */
 #include "drone.h"
 
 #define SMALL_WIDTH (FRAME_WIDTH / 2)
@@ -6,7 +6,7 @@
 #define MARGIN 18
 
 #define TRY(call) do { if ((status = (call)) != CL_SUCCESS) return status; } while (0)
-#define MAKE(object, call) do { object = (call); if (status != CL_SUCCESS) return status; } while (0)
+#define MAKE(object, call) do { if (!(object = (call))) return status; } while (0)
 
 /* Each kernel reads the buffer at its own index, and writes the next. */
 enum { KERNELS = 3, FRAME = 0, BEST = 2, STEERING = 3 };
@@ -51,8 +51,10 @@ cl_int tracker_find(const cl_uchar *frame, struct steering *steering)
     const cl_uint none = 0;
     cl_int status;
 
-    TRY(clEnqueueWriteBuffer(queue, buffers[FRAME], CL_FALSE, 0, FRAME_BYTES, frame, 0, NULL, NULL));
-    TRY(clEnqueueFillBuffer(queue, buffers[BEST], &none, sizeof none, 0, sizeof none, 0, NULL, NULL));
+    TRY(clEnqueueWriteBuffer(queue, buffers[FRAME], CL_FALSE, 0, FRAME_BYTES, frame, 0, NULL,
+                             NULL));
+    TRY(clEnqueueFillBuffer(queue, buffers[BEST], &none, sizeof none, 0, sizeof none, 0, NULL,
+                            NULL));
     for (int i = 0; i < KERNELS; i++)
         TRY(clEnqueueNDRangeKernel(queue, kernels[i], 2, NULL, ranges[i], NULL, 0, NULL, NULL));
     return clEnqueueReadBuffer(queue, buffers[STEERING], CL_TRUE, 0, sizeof *steering, steering, 0,

@@ -1,5 +1,5 @@
 /* A simulated camera that looks down on uneven ground, tiles and a landing pad, as the drone sinks
- * and a wind pushes it. The pad is at the origin. The same steering gives the same frames anywhere. */
+ * and a wind pushes it. The pad is at the origin. The same steering gives the same frames. */
 #include "drone.h"
 
 static int centre_x = -105, centre_y = 68; /* of the frame, in pixels on the ground */
@@ -30,7 +30,8 @@ static int ground(int x, int y)
     if (hundredths < 280)
         return hundredths > 72 && hundredths < 132 ? 215 : 35;
     cl_uint east = x + 4096, south = y + 4096, tile = hash(east / 48, south / 48);
-    int texture = bumps(east, south, 6) / 3 + bumps(east, south, 4) / 6 + bumps(east, south, 2) / 12;
+    int texture = bumps(east, south, 6) / 3 + bumps(east, south, 4) / 6;
+    texture += bumps(east, south, 2) / 12;
     if (tile % 5 == 0 && east % 48 < 30 && south % 48 < 22)
         return (tile & 256 ? 150 : 5) + texture / 2;
     return 50 + texture;

@@ -76,7 +76,8 @@ static bool port_send(void *opaque, const void *bytes, size_t size, bool last, u
         if (sent > 0) {
             next += sent;
             size -= (size_t)sent;
-        } else if ((errno != EAGAIN && link->connection >= 0) || await(link, POLLOUT, patience) < 1) {
+        } else if ((errno != EAGAIN && link->connection >= 0) ||
+                   await(link, POLLOUT, patience) < 1) {
             hang_up(link);
             return false;
         }

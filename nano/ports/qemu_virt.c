@@ -8,7 +8,7 @@
 #define TIMER (*(volatile uint32_t *)0x0200BFF8)
 #define TICKS_IN_MILLISECOND 10000
 
-/* Waits for a bit of the UART's status. `*clock` is when `*patience` was last brought up to date. */
+/* Waits for a bit of the UART's status. `*clock` is when `*patience` was last lowered. */
 static bool await(uint8_t bit, uint32_t *clock, uint32_t *patience)
 {
     while (!(UART_STATUS & bit)) {

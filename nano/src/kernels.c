@@ -54,8 +54,8 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status)
         result = nano_wait(nano.sent); /* so that no record moves while the answer comes */
     if (result || !name)
         return nano_created(0, result ? result : CL_INVALID_VALUE, status);
-    struct object *kernel = length > UINT8_MAX ? NULL
-                                               : nano_add(KERNEL, (uintptr_t)program, NAME + length);
+    struct object *kernel =
+        length > UINT8_MAX ? NULL : nano_add(KERNEL, (uintptr_t)program, NAME + length);
     if (!kernel)
         return nano_created(0, CL_OUT_OF_HOST_MEMORY, status);
     kernel->extra[NAME_LENGTH] = length;

@@ -125,7 +125,7 @@ struct answer {
     bool heard;
 };
 
-/* Starts a call's time-out. Returns `invalid` if there is no such object, else the session's status. */
+/* Starts a call's time-out. Gives the session's status, or `invalid` for a bad handle. */
 cl_int nano_enter(enum kind kind, const void *handle, cl_int invalid);
 cl_int nano_connect(void);
 void nano_disconnect(void);

@@ -36,6 +36,11 @@ def test_run_leaves_input_output_status_and_signals_alone(outboard):
     assert outboard("run", "sh", "-c", "kill -PIPE $$").returncode == -signal.SIGPIPE
 
 
+def test_run_leaves_the_locale_alone(outboard):
+    result = outboard("run", "--", "printenv", "LC_CTYPE", LC_ALL="", LC_CTYPE="C")
+    assert result.stdout == "C\n"
+
+
 @pytest.mark.parametrize(
     ("words", "status", "cause"),
     [

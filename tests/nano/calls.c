@@ -1,5 +1,5 @@
 /* Every call that nano has, rightly and wrongly used. It prints what it sees, to be compared with
- * what a desktop's OpenCL prints. It stands in for the drone's flight code, on any of its boards. */
+ * what a desktop's OpenCL prints. It stands in for the drone's flight code, on any board. */
 #include "drone.h"
 
 static void see(const char *name, cl_int value)
@@ -65,7 +65,8 @@ static void transfers(cl_uchar *memory, size_t size)
     clEnqueueFillBuffer(queue, b, &pattern, 4, 8, 40, 0, NULL, NULL);
     clEnqueueWriteBuffer(queue, b, CL_TRUE, 101, 333, memory + 5, 0, NULL, NULL);
     clEnqueueReadBuffer(queue, b, CL_FALSE, 0, size, back, 0, NULL, &read);
-    clEnqueueWriteBuffer(queue, a, CL_FALSE, 1, 500, back, 1, &read, NULL); /* what the read brings */
+    /* This sends what the read brings. */
+    clEnqueueWriteBuffer(queue, a, CL_FALSE, 1, 500, back, 1, &read, NULL);
     for (int i = 0; i < 30; i++) { /* more reads and flushes than nano has room to remember */
         clEnqueueReadBuffer(queue, a, CL_FALSE, 20 * i, 20, memory + 20 * i, 0, NULL, NULL);
         clFlush(queue);
@@ -139,7 +140,7 @@ static void launches(void)
     see("local=", clSetKernelArg(kernel, 3, 1, &small));
     for (; small < 2; small++) {
         clSetKernelArg(kernel, 1, 1, &small);
-        see("launch=", clEnqueueNDRangeKernel(queue, kernel, 2, offset, size, group, 0, NULL, NULL));
+        see("ran=", clEnqueueNDRangeKernel(queue, kernel, 2, offset, size, group, 0, NULL, NULL));
         clEnqueueReadBuffer(queue, buffer, CL_FALSE, 16, sizeof out, out, 0, NULL, NULL);
         clEnqueueMarkerWithWaitList(queue, 0, NULL, &event);
         clFlush(queue);

@@ -1,7 +1,7 @@
 /* libFuzzer's entry: a program that uses nano, against a server that says whatever the input says.
  *
  * The first byte picks the buffer's size and one of four modes. In two, the input is the link's
- * bytes as they are. In the others it is cut into sound packets, which lets it reach the messages. */
+ * bytes as they are. In the others it is cut into sound packets, and so reaches the messages. */
 #include <stdlib.h>
 #include <string.h>
 

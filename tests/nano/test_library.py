@@ -2,6 +2,7 @@ import subprocess
 from pathlib import Path
 
 from nano.tools import generate
+from tests.nano.seeds import write_seeds
 
 NANO = Path(generate.ROOT)
 
@@ -41,4 +42,6 @@ def test_its_signatures_are_the_standard_ones(tmp_path):
 
 def test_the_decoder_survives_a_little_fuzzing(tmp_path):
     assert make(tmp_path, "fuzzer").returncode == 0
-    subprocess.run([tmp_path / "fuzzer", "-seed=1", "-runs=30000"], cwd=tmp_path, check=True)
+    write_seeds(tmp_path / "corpus")
+    command = [tmp_path / "fuzzer", "-seed=1", "-runs=20000", "corpus"]
+    subprocess.run(command, cwd=tmp_path, check=True)

@@ -9,10 +9,11 @@ from tests.worker.peer import launch
 
 SOURCE = """
 typedef struct { int a; char b; long c; } Triple;
+typedef sampler_t Sampler;
 kernel void add(global int *x, int n) { if (x) x[get_global_id(0)] += n; }
 kernel __attribute__((reqd_work_group_size(2, 1, 1)))
 void kinds(global const float *g, constant int *k, local int *l, float3 v, Triple t,
-           read_only image2d_t i, sampler_t s) {}
+           read_only image2d_t i, Sampler s) {}
 kernel void brighten(read_only image2d_t in, write_only image2d_t out, sampler_t s) {
     int2 at = (int2)(get_global_id(0), 0);
     write_imageui(out, at, read_imageui(in, s, at) + 1);

@@ -1,5 +1,7 @@
+import math
 import os
 import select
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -82,3 +84,33 @@ def test_the_fingerprint_imports_no_pyopencl():
     code = "import sys, outboard.worker.presence as p; p.fingerprint(None); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "outboard.worker.presence" in modules and "pyopencl" not in modules
+
+
+CONFINED = """
+import os, pathlib, socket, sys
+from outboard.worker import confine
+folder, port = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+confine.enter(folder / "token", [])
+for name, attempt in {
+    "own": lambda: open(folder / "token/file", "w"),
+    "write": lambda: open(folder / "file", "w"),
+    "list": lambda: os.listdir(folder),
+    "proc": lambda: open(f"/proc/{os.getppid()}/status"),
+    "tcp": lambda: socket.socket().connect(("127.0.0.1", port)),
+    "signal": lambda: os.kill(os.getppid(), 0),
+}.items():
+    try:
+        attempt()
+        print(name)
+    except PermissionError:
+        pass
+"""
+
+
+@pytest.mark.skipif(not confine.available(), reason="this kernel has no Landlock")
+def test_confined_native_code_reaches_only_its_own_folder(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-c", CONFINED, tmp_path, str(listener.getsockname()[1])]
+        allowed = set(subprocess.check_output(command, text=True).split())
+    first_versions = {"own": math.inf, "tcp": 4, "signal": 6}
+    assert allowed == {name for name, first in first_versions.items() if confine.version() < first}

@@ -1,4 +1,4 @@
-/* A board that is a Linux process: with nano on a socket if NANO is defined, else on desktop OpenCL.
+/* A board that is a Linux process: on nano and a socket if NANO is defined, else desktop OpenCL.
  *
  * Its arguments are settings such as `frames=8`; nano's are port, buffer, compress, timeout and
  * serial. Effort is in microseconds. */

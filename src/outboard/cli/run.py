@@ -41,6 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = chosen._replace(report=_output(chosen.report), trace=_output(chosen.trace))
     if chosen.device.startswith(("./", "../")):
         chosen = chosen._replace(device=os.path.abspath(chosen.device))
+    _restore_locale()
     environment = registration.environment() | chosen.environment()
     # An `outboard run` inside the command must not write the same files.
     environment |= {"OUTBOARD_REPORT": "", "OUTBOARD_TRACE": ""}
@@ -81,6 +82,16 @@ def _become(command: list[str], environment: dict[str, str]) -> int:
     except OSError as error:
         say(f"cannot run {command[0]}: {error.strerror}.")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+
+
+def _restore_locale() -> None:
+    """Python swaps the C locale for a UTF-8 one as it starts, and would hand that down."""
+    if os.environ.get("LC_CTYPE", "").endswith("8") and os.path.exists("/proc/self/environ"):
+        with open("/proc/self/environ", "rb") as file:
+            given = [entry for entry in file.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
+        del os.environ["LC_CTYPE"]
+        if given:
+            os.environb[b"LC_CTYPE"] = given[0].partition(b"=")[2]
 
 
 def _output(path: str) -> str:

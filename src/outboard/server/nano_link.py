@@ -76,7 +76,6 @@ class NanoLink(threading.Thread):
                 try:
                     self._patrol()
                     with self._target.dial() as connection:
-                        self._say("connected")
                         self._serve(connection.fileno())
                 except (OSError, EOFError, m.ProtocolError) as error:
                     self._say(f"{getattr(error, 'strerror', None) or error}. Dialling again")
@@ -151,6 +150,7 @@ class NanoLink(threading.Thread):
                 number, hello, self._workers.take(self._folder), self._programs
             )
             self._spare_at = time.monotonic() + _SPARE_DELAY_SECONDS
+            self._say("a session begins")
         self._send(Kind.HELLO, number, body=bytes([nano.VERSION]))
 
     def _hear(self, running: _Running) -> None:

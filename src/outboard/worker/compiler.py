@@ -20,6 +20,7 @@ from outboard.worker.native import Native, Refusal, link, native
 _ARGUMENT_INFO = "-cl-kernel-arg-info"
 _LONGEST_LOG = MIB
 _SCALARS = {"char": 1, "short": 2, "half": 2, "int": 4, "float": 4, "long": 8, "double": 8}
+_SAMPLER_TYPE = re.compile(rb"typedef\s+(?:const\s+)?sampler_t\s+(\w+)")
 _BUILT_IN_TYPE = re.compile(rf"(?:u|unsigned )?({'|'.join(_SCALARS)})(2|3|4|8|16)?")
 
 
@@ -36,7 +37,8 @@ def build(queue: Native, number: int, recipe: Recipe) -> tuple[Built, dict[str, 
         if recipe.stage in ("compile", "library"):
             return Built(number, 0, _join(logs)), {}
         kernels = {kernel.function_name: kernel for kernel in _kernels(program)}
-        signatures = tuple(_signature(kernel, queue.device) for kernel in kernels.values())
+        samplers = _sampler_types(recipe)
+        signatures = tuple(_signature(each, queue.device, samplers) for each in kernels.values())
     except native.Error as error:
         log = _join(logs) or f"{error.routine} failed: {error_name(error.code)}"
         return Built(number, error.code, log), {}
@@ -115,6 +117,9 @@ def _headers(headers: dict[str, bytes]) -> Iterator[str]:
     Drivers key their caches on the options, and not all of them on the headers. So the option
     names a relative folder, which is called after its contents.
     """
+    if not headers:
+        yield ""
+        return
     name = blake3(encode(sorted(headers.items()))).hexdigest(16)
     with tempfile.TemporaryDirectory(prefix="outboard-") as folder, chdir(folder):
         for relative, text in headers.items():
@@ -123,7 +128,7 @@ def _headers(headers: dict[str, bytes]) -> Iterator[str]:
             path = Path(name, relative)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text)
-        yield f"-I {name}" if headers else ""
+        yield f"-I {name}"
 
 
 def _log(program: Native, device: Native) -> str:
@@ -152,7 +157,13 @@ def _has_variables(program: Native, device: Native, recipe: Recipe) -> bool:
     return False
 
 
-def _signature(kernel: Native, device: Native) -> Signature:
+def _sampler_types(recipe: Recipe) -> set[str]:
+    """Argument info gives a typedef's own name, and no other sign that it is a sampler."""
+    texts = (text for unit in recipe.units for text in (unit.source, *unit.headers.values()))
+    return {"sampler_t"} | {name.decode() for text in texts for name in _SAMPLER_TYPE.findall(text)}
+
+
+def _signature(kernel: Native, device: Native, samplers: set[str]) -> Signature:
     def ask(question: int) -> Native:
         return kernel.get_work_group_info(question, device)
 
@@ -164,11 +175,13 @@ def _signature(kernel: Native, device: Native) -> Signature:
         required_group=tuple(ask(c.KERNEL_COMPILE_WORK_GROUP_SIZE)),
         local_memory=ask(c.KERNEL_LOCAL_MEM_SIZE),
         private_memory=ask(c.KERNEL_PRIVATE_MEM_SIZE),
-        parameters=tuple(_parameter(kernel, index, device) for index in range(kernel.num_args)),
+        parameters=tuple(
+            _parameter(kernel, index, device, samplers) for index in range(kernel.num_args)
+        ),
     )
 
 
-def _parameter(kernel: Native, index: int, device: Native) -> Parameter:
+def _parameter(kernel: Native, index: int, device: Native, samplers: set[str]) -> Parameter:
     name, type_name, address, access, qualifiers = (
         kernel.get_arg_info(index, getattr(c, f"KERNEL_ARG_{question}"))
         for question in (
@@ -179,7 +192,7 @@ def _parameter(kernel: Native, index: int, device: Native) -> Parameter:
     kind: Literal["value", "buffer", "local", "image", "sampler"]
     if access != c.KERNEL_ARG_ACCESS_NONE:
         kind = "image"
-    elif type_name == "sampler_t":
+    elif type_name in samplers:
         kind = "sampler"
     elif address == c.KERNEL_ARG_ADDRESS_PRIVATE:
         kind = "value"

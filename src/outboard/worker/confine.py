@@ -59,7 +59,12 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 def available() -> bool:
     """Whether this kernel has Landlock, and has it switched on."""
-    return bool(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION) > 0)
+    return version() > 0
+
+
+def version() -> int:
+    """Landlock's: 4 adds TCP to the files that it bounds, and 6 adds signals."""
+    return max(0, int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)))
 
 
 def enter(folder: Path, drivers: list[str]) -> None:
@@ -104,9 +109,11 @@ def _rules(folder: Path, drivers: list[str]) -> Iterator[tuple[str | Path, int]]
         yield vendors, _READ_FOLDER
     else:
         yield vendors, _READ
+    searched = [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
     for driver in drivers:
-        if os.sep in driver:
-            yield from ((path, _READ) for path in _installation(Path(driver).resolve()))
+        for file in [Path(driver)] if os.sep in driver else [Path(f, driver) for f in searched]:
+            if os.path.exists(file):
+                yield from ((path, _READ) for path in _installation(file.resolve()))
 
 
 def _installation(driver: Path) -> list[Path]:

@@ -66,6 +66,7 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
             each for each in drivers.others(device, queue.device) if each not in options.offer
         ]
         description = msgspec.structs.replace(description, others=tuple(others))
+    _calm_other_threads()
     _tell(channel, Ready(description))
     if folder and not select.select([channel], [], [], _SPARE_AFTER_SECONDS)[0]:
         drivers.warm_up(queue)
@@ -77,6 +78,14 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
         return Lost(f"the worker was sent a bad message: {error}.", "refused")
     except session.DeviceLost as error:
         return Lost(f"a kernel failed on the device ({error}). Check its memory accesses.", "crash")
+
+
+def _calm_other_threads() -> None:
+    """Otherwise each enqueue wakes a driver's thread, which takes the core in mid-batch."""
+    for thread in {int(name) for name in os.listdir("/proc/self/task")} - {os.getpid()}:
+        with suppress(OSError):
+            if os.sched_getscheduler(thread) == os.SCHED_OTHER:
+                os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _tell(channel: Channel, notice: Reply) -> None:

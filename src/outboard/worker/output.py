@@ -1,10 +1,10 @@
 """Catching what kernels print."""
 
 import ctypes
-import fcntl
 import os
 
 from outboard.config.limits import PRINTED_BYTES
+from outboard.transport import spawn
 
 _STDOUT = 1
 
@@ -13,9 +13,7 @@ class Output:
     """Makes standard output a file in memory that cannot grow, so a driver never blocks on it."""
 
     def __init__(self) -> None:
-        file = os.memfd_create("outboard-printf", os.MFD_ALLOW_SEALING)
-        os.ftruncate(file, PRINTED_BYTES)
-        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW)
+        file, _ = spawn.shared_memory(PRINTED_BYTES)
         os.dup2(file, _STDOUT)
         os.close(file)
         self._flush = ctypes.CDLL(None).fflush

@@ -1,6 +1,5 @@
 """The worker's loop: enqueue all commands that have arrived, wait for the device, and answer."""
 
-import os
 import socket
 import time
 from collections.abc import Callable
@@ -24,9 +23,6 @@ from outboard.worker.output import Output
 
 _SLOW_NANOSECONDS = 1_000_000
 """What has ended waits about this long, at most, to share its `Done` with what follows."""
-
-_SPIN_NANOSECONDS = 200_000
-"""How long to look for the next command before sleeping: waking up costs more than a small step."""
 
 _INLINE_REPLY_BYTES = MESSAGE_BYTES // 4
 _LONGEST_REASON = 500
@@ -77,15 +73,9 @@ class Session:
 
     def serve(self) -> NoReturn:
         while True:
-            for frame in self._receive():
+            for frame in self._channel.receive(wait=True):
                 self._take(frame)
             self._settle(self._number)
-
-    def _receive(self) -> list[Frame]:
-        deadline = _clock() + _SPIN_NANOSECONDS
-        while not (frames := self._channel.receive(wait=_clock() > deadline)):
-            os.sched_yield()
-        return frames
 
     def _take(self, frame: Frame) -> None:
         commands = m.decode_commands(frame.body)
