@@ -145,6 +145,26 @@ class Rig:
     def link(self) -> ShapedLink:
         return self._stack.enter_context(ShapedLink(self.address))
 
+    def restart(self) -> None:
+        """Kill the server, and start another at its address."""
+        self._serve += ["--listen", str(self.address)]
+        self.server.kill()
+        self.server.wait()
+        del self.server, self.address
+        _ = self.address
+
+    def client(
+        self, command: Command, policy: str | None, *, linked: bool, flags: Command = ()
+    ) -> tuple[list[str], dict[str, str]]:
+        """The words and the environment that run a command under a policy."""
+        variables = self._environment("client")
+        if policy and policy != "local":
+            flags = ["--server", str(self.link.address if linked else self.address), *flags]
+            variables["OUTBOARD_TOKEN"] = self.token
+        if policy:
+            command = [*OUTBOARD, "run", "--policy", policy, *flags, "--", *command]
+        return [str(word) for word in command], variables
+
     def run(
         self,
         command: Command,
@@ -156,12 +176,8 @@ class Rig:
         limit: float = 600,
     ) -> Run:
         """Natively if there is no policy, and straight over loopback if there is no link."""
-        variables = self._environment("client") | dict(env)
-        if policy and policy != "local":
-            flags = ["--server", str(self.link.address if link else self.address), *flags]
-            variables["OUTBOARD_TOKEN"] = self.token
-        if policy:
-            command = [*OUTBOARD, "run", "--policy", policy, *flags, "--", *command]
+        command, variables = self.client(command, policy, linked=bool(link), flags=flags)
+        variables |= env
         if not link:
             return timed(command, variables, limit, self.folder)
         self.link.shape(link)

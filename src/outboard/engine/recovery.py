@@ -158,8 +158,8 @@ class Recovery:
             if buffer in engine.buffers:
                 self._transfers.ruin(buffer, region.intersection(buffer.elsewhere(), writes))
         for buffer in engine.buffers:
-            for start, end, (holders, blob, _) in list(buffer):
-                if holders and blob and blob.status:  # What a member got from it is no better.
+            for start, end, (holders, held, _) in list(buffer):
+                if holders and held and held.status:  # What a member got from it is no better.
                     self._transfers.ruin(buffer, (start, end))
 
     def roll_back(self) -> bool:

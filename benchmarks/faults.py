@@ -1,0 +1,207 @@
+"""Faults with real processes: whether results survive them, how soon, and at what price.
+
+schedules   random programs under seeded cuts, stalls, killed workers and killed servers
+pauses      the longest pause in a stream of frames, for each kind of fault
+protection  whole programs over loopback, with and without the lineage; the median of seven
+stream      the client's memory over 100,000 frames
+crowd       50 clients at once, beside one that crashes, one that spins and one that stops reading
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+from statistics import geometric_mean, median
+
+import psutil
+
+from benchmarks.harness import ROOT, Command, Rig, parser, table
+from benchmarks.workloads import ENVIRONMENT, WORKLOADS, output
+from outboard.planner.profiles import Profile
+
+_RANDOM = [sys.executable, ROOT / "tests/programs/random_programs.py"]
+_STREAM = ROOT / "benchmarks/programs/stream.c"
+_STEPS = ROOT / "tests/programs/steps.c"
+_LINK = Profile.steady(400, 400, 1)
+
+
+@contextlib.contextmanager
+def running(rig: Rig, command: Command, policy: str) -> Iterator[subprocess.Popen[str]]:
+    """A client behind the rig's link, whose output can be watched."""
+    words, env = rig.client(command, policy, linked=True)
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def kill_workers(rig: Rig) -> None:
+    for worker in rig.processes()[1:]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker.kill()
+
+
+def run_schedule(rig: Rig, seed: int) -> Counter[str]:
+    """Raises unless a random program prints native's lines. Counts the faults that it met."""
+    chance = Random(seed)
+    policy = chance.choice(["auto", "remote", "remote", "split=0.5"])
+    command = [*_RANDOM, seed, 2, "--bytes", 300_000]
+    expected = rig.run(command).checked().output.splitlines()
+    faults: dict[str, Callable[[], None]] = {
+        "cuts": lambda: rig.link.cut_after(*[int(2 ** chance.uniform(0, 17)) for _ in "ud"]),
+        "stalls": lambda: rig.link.stall(chance.uniform(0, 0.5)),
+        "killed workers": lambda: kill_workers(rig),
+        "killed servers": rig.restart,
+    }
+    # One killed worker at most: a launch that is running at two crashes is blamed for them.
+    kinds = chance.choices(["cuts", "cuts", "stalls"], k=chance.randint(0, 3))
+    kinds += chance.sample(["killed workers", "killed servers"], chance.randint(1, 2))
+    due = dict(zip(chance.sample(range(1, len(expected)), len(kinds)), kinds, strict=True))
+    rig.link.shape(_LINK)
+    printed: list[str] = []
+    with running(rig, command, policy) as process, ThreadPoolExecutor() as threads:
+        assert process.stdout is not None
+        watchdog = threads.submit(_kill_if_hung, process)
+        for line in process.stdout:
+            printed.append(line.rstrip("\n"))
+            if len(printed) in due:
+                process.send_signal(signal.SIGSTOP)  # Or it would finish before the fault fell.
+                faults[due[len(printed)]]()
+                process.send_signal(signal.SIGCONT)
+        watchdog.result()
+    rig.link.cut_after()
+    if printed != expected:
+        raise RuntimeError(f"schedule {seed} ({policy}, {due}) differs from native")
+    return Counter(["schedules", *kinds])
+
+
+def _kill_if_hung(process: subprocess.Popen[str]) -> None:
+    try:
+        process.wait(100)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        raise
+
+
+def schedules(rig: Rig, seeds: range) -> None:
+    seen = sum((run_schedule(rig, seed) for seed in seeds), Counter[str]())
+    table([*seen], [[*seen.values()]])
+
+
+def pauses(rig: Rig) -> None:
+    command = [rig.compile(_STREAM), 200, 2000]
+    checksum = rig.run(command).checked().output.splitlines()[-1]
+
+    def lose_server() -> None:
+        rig.link.refusing = True
+        rig.link.cut()
+
+    faults: list[tuple[str, str, Callable[[], None]]] = [
+        ("none", "remote", lambda: None),
+        ("connection reset", "remote", rig.link.cut),
+        ("3 s stall", "remote", lambda: rig.link.stall(3)),
+        ("worker killed", "remote", lambda: kill_workers(rig)),
+        ("server refuses, then returns", "remote", rig.restart),
+        ("server gone: reset", "auto", lose_server),
+        ("server gone: silent", "auto", rig.link.stall),
+    ]
+
+    def rows() -> Iterator[list[object]]:
+        for name, policy, fault in faults:
+            rig.link.shape("wifi")
+            rig.link.refusing = False
+            rig.link.stall(0)
+            rig.settle()
+            with running(rig, command, policy) as process:
+                assert process.stdout is not None
+                process.stdout.readline()
+                before = rig.link.traffic()
+                process.stdout.readline()
+                used = rig.link.since(before).round_trips > 20
+                fault()
+                *_, pause, result = process.stdout.read().splitlines()
+            if result != checksum:
+                raise RuntimeError(f"{name}: the result differs from native")
+            yield [name, policy, "yes" if used else "no", float(pause.split()[1])]
+
+    table(["fault", "policy", "server in use", "longest pause, s"], rows())
+
+
+def protection(rig: Rig) -> None:
+    ratios = []
+
+    def rows() -> Iterator[list[object]]:
+        for name in ("camera", "solver", "stencil", "dense", "editor", "control", "relax"):
+            command = WORKLOADS[name].command(rig, 3)
+            times: dict[str, list[float]] = {"0": [], "256 MiB": []}
+            for fresh in range(7):
+                WORKLOADS[name].prepare(rig, 0, fresh, 3)
+                for memory, seconds in times.items():
+                    env = ENVIRONMENT | {"OUTBOARD_MEMORY": memory}
+                    seconds.append(rig.measure(command, "remote", env=env).seconds)
+                    output(rig)
+            bare, protected = (median(seconds) for seconds in times.values())
+            ratios.append(protected / bare)
+            yield [name, bare, protected, protected / bare]
+        yield ["geometric mean", None, None, geometric_mean(ratios)]
+
+    table(["program", "unprotected, s", "protected, s", "ratio"], rows())
+
+
+def stream(rig: Rig) -> None:
+    command = [rig.compile(_STREAM), 100_000, 0]
+    run, native = rig.measure(command, "remote"), rig.measure(command)
+    if run.errors or run.figures()["checksum"] != native.figures()["checksum"]:
+        raise RuntimeError(f"the stream went wrong: {run.errors}")
+    sizes = {name: size for name, size in run.figures().items() if name.startswith("after")}
+    table(["frames", *sizes], [["resident, MB", *sizes.values()]])
+
+
+def crowd(rig: Rig, clients: int = 50) -> None:
+    steps, stream = rig.compile(_STEPS), rig.compile(_STREAM)
+    commands = [[stream, 20 + 5 * number, 10] for number in range(clients)]
+    expected = [rig.run(command).checked().figures()["checksum"] for command in commands]
+    rig.settle()
+    at_rest = len(rig.processes())
+    rig.link.shape(_LINK)
+    with (
+        running(rig, [steps, "volatile int x = 1; while (x) a[0]++;", 1], "remote"),
+        running(rig, [steps, "a[1L << 40] = 1;", 1], "remote") as crashing,
+        running(rig, [stream, 10**6, 0], "remote") as deaf,
+        ThreadPoolExecutor(clients) as threads,
+    ):
+        crashing.wait()
+        os.kill(deaf.pid, signal.SIGSTOP)
+        runs = list(threads.map(lambda command: rig.run(command, "remote"), commands))
+    right = sum(
+        run.figures().get("checksum") == checksum
+        for run, checksum in zip(runs, expected, strict=True)
+    )
+    time.sleep(2)
+    rig.settle()
+    left = len(rig.processes()) - at_rest
+    table(["clients", "right results", "processes left behind"], [[clients, right, left]])
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (pauses, protection, stream, crowd)}
+    options = parser(__doc__, ["schedules", *parts])
+    options.add_argument("--seeds", nargs=2, type=int, default=(0, 200), metavar=("FIRST", "END"))
+    chosen = options.parse_args()
+    with Rig() as rig:
+        for name in chosen.parts:
+            if name == "schedules":
+                schedules(rig, range(*chosen.seeds))
+            else:
+                parts[name](rig)
+
+
+if __name__ == "__main__":
+    main()
