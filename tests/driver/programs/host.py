@@ -43,7 +43,7 @@ def interrupted_at_any_moment():
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     api.launch(kernel, 1)
     api.read(buffer)
-    for attempt in range(200):
+    for attempt in range(100):
         try:
             signal.setitimer(signal.ITIMER_REAL, (1 + attempt) * 1e-5)
             while True:

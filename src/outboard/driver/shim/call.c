@@ -19,13 +19,13 @@ struct visit {
     PyObject *exception[3];
 };
 
-static void enter(struct visit *visit) {
+static void enter(struct visit *visit, bool may_block) {
     visit->gil = take_gil();
     visit->exception[0] = NULL;
     /* A destructor may call while the program's exception is on its way up. */
     if (py.PyErr_Occurred())
         py.PyErr_Fetch(&visit->exception[0], &visit->exception[1], &visit->exception[2]);
-    if (depth++ == 0 && !embedded) hold_signals();
+    if (depth++ == 0 && !embedded) hold_signals(may_block);
 }
 
 static void depart(struct visit *visit) {
@@ -61,7 +61,7 @@ static void attach(void) {
 static void exiting(bool last) {
     if (!embedded || !handlers || depth) return;
     struct visit visit;
-    enter(&visit);
+    enter(&visit, true);
     py.Py_DecRef(py.PyObject_CallFunction(leave, "i", last));
     py.PyErr_Clear();
     left = last;
@@ -79,7 +79,7 @@ static bool start(void) {
     /* Outboard's own processes look for real drivers, and must not find this one. */
     if (failed || getenv("OUTBOARD_INSIDE") || !find_python()) return false;
     struct visit visit;
-    enter(&visit);
+    enter(&visit, true);
     attach();
     depart(&visit);
     failed = !handlers;
@@ -199,7 +199,7 @@ void *call(int slot, int32_t *status, const char *format, ...) {
     struct visit visit;
     struct answer answer = {0};
     va_list from;
-    enter(&visit);
+    enter(&visit, *format == '*');
     va_start(from, format);
     PyObject *arguments = convert(format, from, &answer);
     va_end(from);

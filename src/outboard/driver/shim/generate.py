@@ -23,6 +23,11 @@ KINDS = {
     "status!": ("p", ["int32_t *"]),
 }
 
+_BLOCKING = (
+    *("clFinish", "clWaitForEvents", "clEnqueueRead", "clEnqueueWrite", "clEnqueueMap"),
+    *("clCreateContext", "clBuildProgram", "clCompileProgram", "clLinkProgram"),
+)
+
 # Destructors make these calls after Python has gone, when nothing is left to wait for or to free.
 _TIDYING = ("clRelease", "clRetain", "clFlush", "clFinish", "clWaitForEvents")
 
@@ -49,7 +54,7 @@ def _function(slot: int, name: str, kinds: list[str], fixed: str) -> str:
     types = [c_type for kind in kinds for c_type in KINDS[kind][1]]
     arguments = [f"a{index}" for index in range(len(types))]
     parameters = ", ".join(map(" ".join, zip(types, arguments, strict=True))) or "void"
-    letters = "".join(KINDS[kind][0] for kind in kinds)
+    letters = "*" * name.startswith(_BLOCKING) + "".join(KINDS[kind][0] for kind in kinds)
     passed = f'"{letters}", {", ".join(arguments)}'
 
     if kinds and kinds[-1].startswith("status"):

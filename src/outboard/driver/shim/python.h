@@ -42,7 +42,7 @@ bool find_python(void);
 PyGILState_STATE take_gil(void);
 
 /* In a Python program, keep its signal handlers from running until the call is over. */
-void hold_signals(void);
+void hold_signals(bool may_block);
 void deliver_signals(void);
 
 /* Takes the exception that is set, and raises it again once the program's own code runs. */

@@ -10,7 +10,8 @@ extern void *const dispatch[];
 extern const char table[], boot[];
 
 /* Runs the handler in `slot` and returns its handle, if it makes one. `format` has a letter for
-   each kind of parameter; see generate.py. `status` may be NULL. */
+   each kind of parameter; see generate.py. A `*` ahead of them marks a call that may block.
+   `status` may be NULL. */
 void *call(int slot, int32_t *status, const char *format, ...);
 
 /* Whether Python has been and gone. */

@@ -38,12 +38,16 @@ static bool is_pythons(const struct sigaction *action) {
            dladdr(py.Py_IsInitialized, &python) && found.dli_fbase == python.dli_fbase;
 }
 
-/* The program may set a handler at any time. Look again at most once a clock tick. */
-static void stand_in_front(void) {
-    static struct timespec looked;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    if (now.tv_nsec == looked.tv_nsec && now.tv_sec == looked.tv_sec) return;
+/* The program may set a handler at any time, and only system calls tell. So look before each call
+   that may block, and between quick calls no more often than this. */
+enum { LOOK_NANOSECONDS = 100000 };
+
+static void stand_in_front(bool may_block) {
+    static int64_t looked;
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    int64_t now = clock.tv_sec * INT64_C(1000000000) + clock.tv_nsec;
+    if (!may_block && now - looked < LOOK_NANOSECONDS) return;
     looked = now;
     for (size_t i = 0; i < WATCHED; i++) {
         struct sigaction action;
@@ -67,10 +71,10 @@ void raise_later(void) {
     py.PyErr_Fetch(&late[0], &late[1], &late[2]);
 }
 
-void hold_signals(void) {
+void hold_signals(bool may_block) {
     if (role == UNKNOWN) role = syscall(SYS_gettid) == getpid() ? MAIN : OTHER;
     if (role != MAIN) return;
-    stand_in_front();
+    stand_in_front(may_block);
     holding = true;
     /* Whatever came just before the call, or during the last one, is already due. */
     while (py.Py_MakePendingCalls() < 0) raise_later();
