@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from benchmarks.harness import Rig
+from benchmarks.harness import Command, Rig, Run
 from conformance.suites import Cases, Outcomes, Suite, outcomes
 from outboard.config import store
 
 _VERSION = 1
+_BATCH = 16
 
 WAYS = {
     "native": (None, None),
@@ -42,13 +43,27 @@ class Results:
 
     def run(self, rig: Rig, suite: Suite, cases: Cases, limit: float, warm: bool) -> None:
         env = suite.native if self.way == "native" else {"OUTBOARD_PATIENCE": str(limit)}
-        for name, command in cases.items():
+
+        def attempt(command: Command) -> Run:
             if warm:
                 rig.run(command, WAYS[self.way][0], env=env, limit=limit)
                 rig.forget()
-            run = rig.run(command, *WAYS[self.way], env=env, limit=limit)
-            ending = run.output[-2000:] + run.errors[-2000:]
-            self.cases[name] = Result(outcomes(suite, run), run.seconds, ending)
+            return rig.run(command, *WAYS[self.way], env=env, limit=limit)
+
+        names, size = list(cases), _BATCH if suite.together else 1
+        for batch in (names[at : at + size] for at in range(0, len(names), size)):
+            passed = {}
+            if suite.together and len(batch) > 1:
+                run = attempt([*cases[batch[0]], *(cases[name][-1] for name in batch[1:])])
+                finished = suite.together(run)
+                passed = {name: each for name, each in finished.items() if each[""] != "fail"}
+                for name, each in passed.items():
+                    self.cases[name] = Result(each, run.seconds / len(finished), "")
+            for name in batch:
+                if name not in passed:  # Alone, so that it cannot be blamed for a neighbour.
+                    run = attempt(cases[name])
+                    ending = run.output[-2000:] + run.errors[-2000:]
+                    self.cases[name] = Result(outcomes(suite, run), run.seconds, ending)
             store.write(self._path, self.cases, _VERSION)
 
     def settled(self, limit: float) -> set[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from benchmarks.harness import Command, Run, timed
 
 Cases = dict[str, Command]
-"""Commands by name. Each runs as a process of its own, so a crash costs only its own tests."""
+"""Commands by name. A crash costs only the tests of its own case."""
 
 Outcomes = dict[str, str]
 """By test. One that starts with `pass` must be the same through Outboard, to its last letter."""
@@ -26,6 +26,8 @@ class Suite(NamedTuple):
     """Where it is usually installed. Without this, `--at` must say."""
     native: dict[str, str] = {}
     """Variables that it needs before it will use a native CPU device."""
+    together: Callable[[Run], dict[str, Outcomes]] | None = None
+    """If one process can run several cases, given the last word of each: those that it finished."""
 
 
 def _piglit_api(root: Path) -> Cases:
@@ -52,12 +54,14 @@ def _cts(name: str) -> Suite:
         usage = timed([program, "--help"], {}, 60).output
         return {test: [program, test] for test in usage.partition("Test names:")[2].split()}
 
-    return Suite(cases, _read_cts)
+    return Suite(cases, lambda run: next(iter(_read_cts(run).values()), {}), together=_read_cts)
 
 
-def _read_cts(run: Run) -> Outcomes:
-    skipped = re.search(r"test not supported|test currently not implemented", run.output)
-    return {"": "skip"} if skipped and run.status == 0 else {}
+def _read_cts(run: Run) -> dict[str, Outcomes]:
+    words = {"passed": "pass", "FAILED": "fail", "test not supported": "skip"}
+    begun = set(re.findall(r"^(\w+)\.\.\.$", run.output, re.MULTILINE))
+    ended = re.findall(rf"^(\w+) ({'|'.join(words)})$", run.output, re.MULTILINE)
+    return {name: {"": words[word]} for name, word in ended if name in begun}
 
 
 def _pyopencl(root: Path) -> Cases:

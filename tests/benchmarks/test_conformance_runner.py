@@ -4,13 +4,16 @@ import sys
 from benchmarks.harness import ROOT
 
 SUITE = """#!/bin/sh
-case $1 in
---help) printf 'Test names:\\n same\\n differs\\n crashes\\n fails_natively\\n' ;;
-differs) [ -z "$OUTBOARD_POLICY" ] ;;
-crashes) [ -z "$OUTBOARD_POLICY" ] || kill -SEGV $$ ;;
-fails_natively) false ;;
-*) echo ran >> "$0.log" ;;
-esac
+[ $1 = --help ] && exec printf 'Test names:\\n same\\n differs\\n crashes\\n fails_natively\\n'
+for name; do
+    echo $name...
+    case $name in
+    differs) [ -z "$OUTBOARD_POLICY" ] ;;
+    crashes) [ -z "$OUTBOARD_POLICY" ] || kill -SEGV $$ ;;
+    fails_natively) false ;;
+    *) echo ran >> "$0.log" ;;
+    esac && echo $name passed || echo $name FAILED
+done
 """
 
 
