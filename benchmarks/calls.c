@@ -56,7 +56,8 @@ static void costs(void) {
          clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, INTO));
     COST("clGetEventInfo", MANY, clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, INTO));
     COST("clSetKernelArg, value", MANY, clSetKernelArg(kernel, 1, sizeof i, &i));
-    COST("clSetKernelArg, buffer", MANY, clSetKernelArg(kernel, 0, sizeof *buffers, buffers + i % 2));
+    COST("clSetKernelArg, buffer", MANY,
+         clSetKernelArg(kernel, 0, sizeof *buffers, buffers + i % 2));
     COST("clSetKernelArg, local", MANY, clSetKernelArg(kernel, 2, 4 + i % 2 * 4, NULL));
     COST("clEnqueueNDRangeKernel", 1000,
          clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL));

@@ -24,7 +24,7 @@ KINDS = {
 }
 
 _BLOCKING = (
-    *("clFinish", "clWaitForEvents", "clEnqueueRead", "clEnqueueWrite", "clEnqueueMap"),
+    *("clFinish", "clWaitForEvents", "clEnqueueRead", "clEnqueueMap"),
     *("clCreateContext", "clBuildProgram", "clCompileProgram", "clLinkProgram"),
 )
 

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
-static const int watched[] = {SIGINT, SIGTERM, SIGHUP, SIGALRM, SIGUSR1, SIGUSR2, SIGCHLD};
+static const int watched[] = {SIGINT, SIGALRM, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD};
 #define WATCHED (sizeof watched / sizeof *watched)
 
 static void (*python_handler)(int);
@@ -38,18 +38,18 @@ static bool is_pythons(const struct sigaction *action) {
            dladdr(py.Py_IsInitialized, &python) && found.dli_fbase == python.dli_fbase;
 }
 
-/* The program may set a handler at any time, and only system calls tell. So look before each call
-   that may block, and between quick calls no more often than this. */
-enum { LOOK_NANOSECONDS = 100000 };
+/* The program may set a handler at any time, and only a system call for each signal tells. So look
+   at them all now and then, and at the likeliest before each call that may block. */
+enum { LOOK_NANOSECONDS = 500000, LIKELIEST = 2 };
 
 static void stand_in_front(bool may_block) {
     static int64_t looked;
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC, &clock);
     int64_t now = clock.tv_sec * INT64_C(1000000000) + clock.tv_nsec;
-    if (!may_block && now - looked < LOOK_NANOSECONDS) return;
-    looked = now;
-    for (size_t i = 0; i < WATCHED; i++) {
+    size_t count = may_block ? LIKELIEST : 0;
+    if (now - looked >= LOOK_NANOSECONDS) looked = now, count = WATCHED;
+    for (size_t i = 0; i < count; i++) {
         struct sigaction action;
         sigaction(watched[i], NULL, &action);
         if (!is_pythons(&action)) continue;
