@@ -27,6 +27,7 @@ class Ran(Value, tag=0):
     nanoseconds: int
     """Time on the device."""
     decision: Decision | None
+    """None for a whole launch that the policy left no choice about."""
     replayed: bool
 
 

@@ -139,7 +139,6 @@ class Placement:
         engine = self._engine
         if launch.binding.size >= _WORTH_A_PROOF and engine.analysis.enabled:
             launch.narrow(engine.analysis.proof(launch, (), wait=False))
-        self._decide(launch, "the policy")
         return launch.run_whole(member)
 
     def _split(self, launch: Launching, members: list[Member]) -> bool:

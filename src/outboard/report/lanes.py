@@ -1,12 +1,12 @@
 """Rows of a timeline that stay small however long a run is, by getting coarser."""
 
-from typing import NamedTuple
+import msgspec
 
 _SPANS = 4000
 _SAMPLES = 1000
 
 
-class Span(NamedTuple):
+class Span(msgspec.Struct, order=True, gc=False):
     start: float
     end: float
     label: str
@@ -23,25 +23,30 @@ class Lane:
         """Things that fit in this much time become one span."""
 
     def add(self, start: float, end: float, label: str) -> None:
-        self._take(Span(start, end, label, end - start, 1, end - start))
+        length = end - start
+        self._take(start, end, label, length, 1, length)
         while len(self.spans) > _SPANS:
             spans, self.spans = sorted(self.spans), []
             extent = max(span.end for span in spans) - spans[0].start
-            self._grain = max(2 * self._grain, 2 * extent / _SPANS, 1e-6)
+            self._grain = max(2 * self._grain, 4 * extent / _SPANS, 1e-6)
             for span in spans:
-                self._take(span)
+                self._take(*msgspec.structs.astuple(span))
 
-    def _take(self, new: Span) -> None:
+    def _take(
+        self, start: float, end: float, label: str, busy: float, things: int, longest: float
+    ) -> None:
         if self._grain and self.spans:
-            start, end, label, busy, things, longest = self.spans[-1]
+            last = self.spans[-1]
             # Spans of several processes may overlap, and there is no room to show them apart.
-            if start <= new.start and (new.end - start <= self._grain or new.start < end):
-                if new.longest > longest:
-                    label, longest = new.label, new.longest
-                end, busy, things = max(end, new.end), busy + new.busy, things + new.things
-                self.spans[-1] = Span(start, end, label, busy, things, longest)
+            if last.start <= start and (end - last.start <= self._grain or start < last.end):
+                last.busy += busy
+                last.things += things
+                if end > last.end:
+                    last.end = end
+                if longest > last.longest:
+                    last.label, last.longest = label, longest
                 return
-        self.spans.append(new)
+        self.spans.append(Span(start, end, label, busy, things, longest))
 
 
 class Series:

@@ -1,5 +1,6 @@
 """Folding what one driver, or one courier, says into the account and the trace."""
 
+import math
 from collections import deque
 
 from outboard.engine import journal
@@ -16,6 +17,7 @@ _BRIEF, _PIECES = 0.005, 64
 """A wait that is this short, or in more pieces than this, is drawn in its chief cause's colour."""
 
 _WHOLE = 1 - 1e-9
+_NO_CHOICE = Decision(-1, "the policy")
 
 _Piece = tuple[float, float, str]
 
@@ -118,7 +120,11 @@ class DriverReader(_Reader):
             if type(record) is Ran:
                 runs.append(record)
                 continue
-            if runs and type(record) is not journal.Outcome:
+            if type(record) is journal.Outcome:
+                self._outcomes[record.decision] = record.seconds
+                self._compare(record.decision)
+                continue
+            if runs:
                 self._ran(runs)
                 runs = []
             if type(record) is journal.Waited:
@@ -130,9 +136,6 @@ class DriverReader(_Reader):
 
     def _note(self, record: Record) -> None:
         match record:
-            case journal.Outcome():
-                self._outcomes[record.decision] = record.seconds
-                self._compare(record.decision)
             case journal.Began():
                 self._begin(record)
             case journal.Prepared():
@@ -145,19 +148,25 @@ class DriverReader(_Reader):
                 self._account.finished += 1
 
     def _ran(self, runs: list[Ran]) -> None:
-        """A member says how long runs took, not when. Each is put as late as it can have been."""
-        latest = [float("inf")] * len(self._members)
+        """A member says how long runs took, not when. Each is put as late as it can have been.
+
+        This competes with the program for a small client's cores, so it avoids `min` and `max`.
+        """
+        members, kernels, free = self._members, self._account.kernels, self._free
+        latest = [math.inf] * len(members)
         starts = []
         for run in reversed(runs):
             index = run.member
-            end = min(latest[index], run.ended - self._members[index].round_trip / 2)
+            end = run.ended - members[index].round_trip / 2
+            if end > latest[index]:
+                end = latest[index]
             latest[index] = start = end - run.nanoseconds * 1e-9
-            starts.append(start)
-        kernels, free = self._account.kernels, self._free
-        for run, start in zip(runs, reversed(starts), strict=True):
-            index, seconds = run.member, run.nanoseconds * 1e-9
-            member, name, kernel = self._members[index], self._names[index], kernels[run.kernel]
-            start = max(start, free[index], run.issued)
+            starts.append(start if start > run.issued else run.issued)
+        for run in runs:
+            index, seconds, start = run.member, run.nanoseconds * 1e-9, starts.pop()
+            member, name, kernel = members[index], self._names[index], kernels[run.kernel]
+            if start < free[index]:
+                start = free[index]
             free[index] = end = start + seconds
             self._computed.append((start, end))
             member.seconds += seconds
@@ -168,7 +177,7 @@ class DriverReader(_Reader):
                 self._trace.run(self._process, name, start, run)
             if not run.replayed:
                 kernel.work[name] += run.share
-                self._decided(kernel, run, run.decision or Decision(-1, "no record"))
+                self._decided(kernel, run, run.decision or _NO_CHOICE)
             elif self._latest_loss:
                 self._latest_loss.replayed += 1
         self._kernel = runs[-1].kernel

@@ -72,7 +72,7 @@ class Watcher:
         Path(self._chosen.report).write_bytes(page.render(self._account).encode(errors="replace"))
 
     def _listen(self) -> None:
-        os.nice(10)  # On Linux this lowers only the calling thread.
+        os.nice(15)  # On Linux this lowers only the calling thread.
         while self._turn(None):
             pass
         self._selector.unregister(self._bell)

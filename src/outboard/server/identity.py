@@ -1,8 +1,8 @@
 """The server's key and self-signed certificate, made on first use."""
 
 import datetime
-import os
 import ssl
+import tempfile
 from pathlib import Path
 
 from outboard.config import paths, store
@@ -32,9 +32,9 @@ def context() -> ssl.SSLContext:
 
 
 def fleeting() -> tuple[ssl.SSLContext, bytes]:
-    """An identity for one session, which is never stored, and its fingerprint."""
+    """An identity for one session, which no named file holds, and its fingerprint."""
     pem = _generate()
-    with open(os.memfd_create("identity"), "wb", buffering=0) as file:
+    with tempfile.TemporaryFile(buffering=0) as file:
         file.write(pem)
         return _context(Path(f"/proc/self/fd/{file.fileno()}")), _fingerprint(pem.decode())
 

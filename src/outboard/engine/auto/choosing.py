@@ -15,6 +15,7 @@ from outboard.planner.routes import Route
 
 if TYPE_CHECKING:
     from outboard.coherence.lineage import Effect
+    from outboard.engine.journal import Decision
     from outboard.engine.launch import Launching
 
 COMPILE_SECONDS = 0.1
@@ -55,6 +56,8 @@ class Choice:
     """Members that a better link would make useful."""
     ahead: list[tuple[Gauge, tuple[Effect, ...], float]]
     """Uploads that later launches will repay, and their seconds."""
+    told: Decision | None = None
+    """How the journal had it, for the launches that use it again."""
 
     def schedule(self, now: float, power: Power | None) -> Schedule:
         if self.lanes:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from outboard.engine.journal import Decision, Outcome
 from outboard.planner.plans import Plan
 
@@ -14,14 +16,17 @@ if TYPE_CHECKING:
 
 
 def decision(number: int, choice: Choice, members: list[Member]) -> Decision:
+    if choice.told:
+        return replace(choice.told, number=number)
     chosen, *rivals = choice.plans
     lost = {_title(plan, members): plan for plan in reversed(rivals)}
     lost.pop(_title(chosen, members), None)
     seconds = {title: plan.seconds + plan.once for title, plan in lost.items()}
     joules = {title: plan.joules for title, plan in lost.items() if plan.joules}
-    return Decision(
+    choice.told = Decision(
         number, choice.reason, chosen.seconds + chosen.once, seconds, chosen.joules, joules
     )
+    return choice.told
 
 
 def _title(plan: Plan, members: list[Member]) -> str:
