@@ -26,7 +26,7 @@ from training.measure import GROUP, ITEMS, SOURCE
 TIMINGS = Path(__file__).with_name("timings.csv")
 MODEL = Path(guess.__file__).with_name("model.json")
 
-_ITEM_NANOSECONDS = 0.05
+_ITEM_NANOSECONDS = 0.3
 """The first feature is the work-item itself, and no work-item is free."""
 
 Array = NDArray[np.float64]

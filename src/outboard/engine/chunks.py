@@ -39,6 +39,8 @@ class Dealer:
         self._downloads: list[Entry] = []
         """The lineage's entries for its results, which must not stand before the launch."""
         self._news = True
+        for member, low, high in schedule.foreseen():
+            launch.gather(launch.engine.members[member], part(low, high))
         launch.dealer = self
         launch.pending += 1  # It must not end between two chunks.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.lineage import Effect
-from outboard.coherence.region import difference, intersection, union
+from outboard.coherence.region import difference, from_intervals, intersection, union
 from outboard.engine.journal import Decision, Ran
 from outboard.engine.task import Run, Task, Ticket
 from outboard.protocol import messages as m
@@ -159,11 +159,23 @@ class Launching(Task):
         """Run consecutive parts of a proof on each of some members."""
         if not self.supply_whole_or_fail():
             return True
-        for member, parts in shares:
-            self.run_part(member, parts, proof)
+        whole = [(member, joined(parts)) for member, parts in shares]
+        for member, part in whole:
+            self.gather(member, part)
+        for member, part in whole:
+            self.run_part(member, [part], proof)
         self.engine.transfers.note(self)
         self.fetch_ahead()
         return True
+
+    def gather(self, member: Member, part: Part) -> None:
+        """Ask other members for what a part lacks, before their own parts get in the way."""
+        for buffer, needs, _, _ in self.effects_of(part.accesses):
+            for _, _, (holders, blob, _) in (spans := buffer.within(needs)):
+                if blob is None and not holders & member.bit:
+                    lacking = [span[:2] for span in spans if not span[2][0] & member.bit]
+                    self.engine.transfers.fetch(buffer, from_intervals(lacking))
+                    break
 
     def supply_whole_or_fail(self) -> bool:
         """Whether all its inputs still exist. A launch fails whole, never after some parts."""

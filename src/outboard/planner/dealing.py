@@ -28,6 +28,9 @@ _BLIND = 1 / 6
 _FEAR = 6
 """How much worse than guessed a device, or a link, may turn out."""
 
+_GAP = 0.01
+"""A member may idle between two chunks for this share of one."""
+
 _DEPTH = 16
 
 
@@ -55,6 +58,9 @@ class Schedule(Protocol):
     def chunks(self, now: float) -> Iterator[Chunk]:
         """What should go out now."""
 
+    def foreseen(self) -> Iterator[tuple[int, int, int]]:
+        """Members, and the slabs that each will probably run."""
+
 
 class Fixed:
     """A layout, all at once."""
@@ -63,6 +69,9 @@ class Fixed:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+
+    def foreseen(self) -> Iterator[tuple[int, int, int]]:
+        return (share[:3] for share in self._layout)
 
     def chunks(self, now: float) -> Iterator[Chunk]:
         for member, low, high, pieces in self._layout:
@@ -80,7 +89,8 @@ class _Lane:
     def __init__(self, route: Route, front: bool, planned: int, now: float) -> None:
         self.route = route
         self.front = front
-        self.blind = max(1, round(planned * _BLIND))
+        self.planned = planned
+        self.blind = max(1, int(planned * _BLIND))
         self.given = 0
         up, compute, down = route.stages(0, route.slabs)
         feared = max(
@@ -140,6 +150,10 @@ class Guided:
     def left(self) -> int:
         return self._high - self._low
 
+    def foreseen(self) -> Iterator[tuple[int, int, int]]:
+        for lane in self._lanes:
+            yield lane.route.member, *self._next(lane, lane.planned)
+
     def chunks(self, now: float) -> Iterator[Chunk]:
         for lane in self._lanes:
             lane.update(now)
@@ -184,8 +198,9 @@ class Guided:
 
         # Commit nothing before it has to be committed,
         if lane.chunks:
-            later = lane.next_news + PIECE_SECONDS + (lane.next_news - now) / 4
-            if ending(count, later) <= ending(count):
+            margin = PIECE_SECONDS + (lane.next_news - now) / 4 * (len(lane.chunks) > 1)
+            gap = ending(count, lane.next_news + margin) - ending(count)
+            if gap <= _GAP * (lane.clocks[2] - lane.chunks[0].issued) / len(lane.chunks):
                 return 0
         # and no slab that the others would end sooner.
         while count and ending(count) > _level(others, self.left - count + 1):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from outboard.engine.auto.gauge import Gauge
 from outboard.engine.auto.history import History, Output, Shape
 from outboard.engine.auto.traffic import Traffic
+from outboard.engine.habits import Habit
 from outboard.planner.dealing import Fixed, Guided, Schedule
 from outboard.planner.energy import Power
 from outboard.planner.plans import Outlook, Plan, Share, price, rank
@@ -51,7 +52,7 @@ class Choice:
     alone: list[float]
     """What the launch adds to its circuit's totals."""
     feeders: list[Output]
-    wanted: list[tuple[int, float]]
+    wanted: list[Habit]
     probes: list[Gauge]
     """Members that a better link would make useful."""
     ahead: list[tuple[Gauge, tuple[Effect, ...], float]]
@@ -82,7 +83,7 @@ class Chooser:
         self._traffic = traffic = Traffic(launch, history, shape, gauges)
         builds = 0 if history.record.parted else 2 if shape.proof and shape.proof.extra else 1
         # Compiling also serves later runs, and a first guess may be far too low.
-        spread = 4 * history.horizon()
+        spread = 10 * history.horizon()
         if history.launches and not thrifty:
             spread = max(spread, _LIFETIME)
         setup = builds * COMPILE_SECONDS / spread
@@ -130,7 +131,9 @@ class Chooser:
         probes = [
             self._gauges[r.member]
             for r in hopeful
-            if r.member not in chosen and self._promising(r, best)
+            if r.member not in chosen
+            and (history.launches or not r.link.measured)
+            and self._promising(r, best)
         ]
         lasting = not (trial or ahead or best.once > _DOUBT * best.seconds)
         return Choice(
@@ -222,4 +225,6 @@ class Chooser:
         if self._shape.splittable:
             compute = compute * plan.seconds / (compute + plan.seconds)
         delay = route.link.round_trip * route.waits
-        return route.link.remote and (bool(self._power) or compute + delay < _WORTH * plan.seconds)
+        if not (route.link.remote and route.exposed):
+            return False
+        return bool(self._power) or compute + delay < _WORTH * plan.seconds

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from outboard.engine.member import Member
     from outboard.engine.transfers import Transfers
 
-_PROBE_SECONDS = 0.015
-_PROBE_BYTES = (16 * KIB, 256 * KIB)
+_PROBE_SECONDS = 0.005
+_PROBE_BYTES = (16 * KIB, 128 * KIB)
 _PROBE_PAUSE = (0.25, 30.0)
 """Between these, probes pause for an eighth of the time since the link last changed."""
 

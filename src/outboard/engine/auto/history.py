@@ -46,10 +46,11 @@ class Tally:
 class Output:
     """What a kernel writes through one parameter."""
 
-    __slots__ = ("_passes", "_reads", "habit", "history", "passes")
+    __slots__ = ("_passes", "_reads", "habit", "history", "parameter", "passes")
 
-    def __init__(self, history: History, habit: Habit) -> None:
+    def __init__(self, history: History, parameter: int, habit: Habit) -> None:
         self.history = history
+        self.parameter = parameter
         self.habit = habit
         self.passes = 0
         """How often another kernel has taken it up."""
@@ -133,7 +134,9 @@ class History:
         """By size alone, for launches that have no proof."""
         self.glimpsed: set[object] = set()
         """Shapes that have been seen, but not yet proven."""
-        self.outputs = [Output(self, habit) for habit in kernel.habits]
+        self.outputs = {
+            habit: Output(self, index, habit) for index, habit in enumerate(kernel.habits)
+        }
         self.circuit = Circuit(self, members)
         self.launches = self.waited = self.strays = 0
         """`strays` counts plans in a row that found their data moved by someone else."""

@@ -261,10 +261,9 @@ class Auto:
             stamps[buffer.id] = (buffer.written, buffer.made)
             if writes:
                 written.add(buffer)
-        outline = launch.kernel.outline
-        for index, buffer, _, _, writable in launch.uses:
-            if writable and buffer in written and (not outline or outline.writes[index]):
-                buffer.made = [history.outputs[index]]
+        for buffer, habit in launch.binding.outputs:
+            if buffer in written:
+                buffer.made = [history.outputs[habit]]  # A new mark, which is told apart by `is`.
 
     def _issued(self, launch: Launching, choice: Choice, watch: Watch | None) -> None:
         """What may follow a launch without delaying it."""

@@ -73,7 +73,8 @@ class Shapes:
         return history.rough.get(key) or _kept(history.rough, key, self._new(launch, history, None))
 
     def _new(self, launch: Launching, history: History, proof: Proof | None) -> Shape:
-        sample = Sample(max(prod(launch.size), 1), proof.work if proof else {})
+        work = proof.work if proof and any(proof.work.values()) else {}
+        sample = Sample(max(prod(launch.size), 1), work)
         slabs = len(proof.parts) if proof and proof.parts else 1
         costs = Costs(self._estimator, history.record, _name(launch, history), sample, slabs)
         return Shape(costs, proof)

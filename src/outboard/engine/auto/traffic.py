@@ -16,6 +16,7 @@ from outboard.coherence.buffer import Buffer
 from outboard.coherence.region import Region, size
 from outboard.engine.auto.gauge import Gauge
 from outboard.engine.auto.history import History, Output, Shape
+from outboard.engine.habits import Habit
 from outboard.planner.plans import Share
 from outboard.planner.routes import Route
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from outboard.engine.launch import Launching
 
 _STRAYS = 2
+_MOSTLY = 0.9
 
 
 class Bytes:
@@ -49,8 +51,8 @@ class Traffic:
         self.sources = 0
         """A bit for each member that holds some input which the client lacks."""
         self.read = self.unread = self.passed = 0.0
-        self.wanted: list[tuple[int, float]] = []
-        """The parameters whose results the program mostly reads, and how much of them."""
+        self.wanted: list[Habit] = []
+        """The results that the program reads whole, nearly every time."""
         self._inputs()
         self._outputs()
 
@@ -84,19 +86,21 @@ class Traffic:
         history, reads = self._history, self._history.record.reads
         written = {buffer: size(writes) for buffer, _, writes, _ in self._launch.effects if writes}
         outline = self._launch.kernel.outline
-        for index, buffer, _, _, writable in self._launch.uses:
-            if writable and (not outline or outline.writes[index]) and buffer in written:
-                output, whole = history.outputs[index], written.pop(buffer)
-                # With no outline, a buffer that the program has just filled is probably an input.
-                usual = reads.get(index, float(bool(outline) or not buffer.written))
-                read = output.read(whole, usual)
-                if output.habit.launches:
-                    reads[index] = read
-                passed = 1 if history.strays >= _STRAYS else output.passed()
-                self.read += read * whole
-                self.passed += passed * whole
-                self.unread += max(1 - read - passed, 0) * whole * bool(outline)
-                self.wanted += [(index, read)] * (read > 0)
+        for buffer, habit in self._launch.binding.outputs:
+            if buffer not in written:
+                continue
+            output, whole = history.outputs[habit], written.pop(buffer)
+            # With no outline, a buffer that the program has filled is probably an input.
+            usual = reads.get(output.parameter, float(bool(outline) or not buffer.written))
+            read = output.read(whole, usual)
+            if habit.launches:
+                reads[output.parameter] = read
+            passed = 1 if history.strays >= _STRAYS else output.passed()
+            self.read += read * whole
+            self.passed += passed * whole
+            self.unread += max(1 - read - passed, 0) * whole * bool(outline)
+            if read > _MOSTLY:
+                self.wanted.append(habit)
 
     def route(self, gauge: Gauge) -> Route:
         """As if all that other kernels make and take were on this member too."""
@@ -157,16 +161,12 @@ class Traffic:
         return self._launch.effects_of(self._shape.part(low, high).accesses)
 
 
-def expected_reads(
-    launch: Launching, wanted: list[tuple[int, float]]
-) -> list[tuple[Buffer, Region]]:
+def expected_reads(launch: Launching, wanted: list[Habit]) -> list[tuple[Buffer, Region]]:
     """The results to fetch chunk by chunk. One launch whose result goes unread ends that."""
     regions: list[tuple[Buffer, Region]] = []
-    for index, share in wanted:
-        habit = launch.kernel.habits[index]
-        buffer = next(use[1] for use in launch.uses if use[0] == index)
-        if share > 0.9 and (not habit.launches or habit.read_at == habit.launches):
+    for buffer, habit in launch.binding.outputs:
+        if habit in wanted and (not habit.launches or habit.read_at == habit.launches):
             regions.append((buffer, (0, buffer.size)))
         elif habit.steady and habit.read_at == habit.launches:
             regions.append((buffer, habit.region))
-    return regions
+    return list(dict(regions).items())
