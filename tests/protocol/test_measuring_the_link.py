@@ -35,6 +35,12 @@ def test_a_tenfold_drop_shows_within_two_transfers_and_a_probe_sees_it_end():
     assert wire.client.outbox.total - before < 150_000
 
 
+def test_one_small_transfer_is_no_evidence():
+    wire = Wire(1e6)
+    wire.upload(os.urandom(4000))
+    assert wire.client.link().up == 0
+
+
 def test_one_held_up_transfer_is_not_believed():
     wire = Wire(10e6)
     for rate in (10e6, 10e6, 10e6, 10e6, 2e6):

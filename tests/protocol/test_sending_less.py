@@ -83,6 +83,13 @@ def test_a_fast_link_is_neither_hashed_nor_compressed():
     assert not wire.content
 
 
+def test_busy_cores_do_not_make_loopback_look_slow(rng):
+    wire = Wire(rate=1e9, round_trip=1e-5)
+    wire.upload(rng.bytes(100_000))
+    wire.rate = 5e7
+    assert all(wire.upload(bytes(100_000)) > 100_000 for _ in range(5))
+
+
 def test_a_thousand_launches_shrink():
     wire, body = Wire(), b"".join(b"launch step %d of a kernel" % n for n in range(1000))
     wire.command(body)

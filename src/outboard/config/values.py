@@ -19,9 +19,11 @@ _SECONDS = {"": 1, "s": 1, "ms": 0.001, "min": 60, "h": 3600}
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
-    import difflib  # Only mistakes pay for it.
+    import difflib  # Only mistakes pay for these.
+    import unicodedata
 
-    return difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=0)[0]
+    plain = unicodedata.normalize("NFKC", word).lower()
+    return difflib.get_close_matches(plain, list(valid), n=1, cutoff=0)[0]
 
 
 def text(value: object) -> str:

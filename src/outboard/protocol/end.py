@@ -21,6 +21,7 @@ Clock = Callable[[], float]
 
 _GUESS_BYTES = 64 * KIB  # Until there is evidence, a link is taken to move this in a round trip.
 _ACKNOWLEDGE_BYTES = 8 * MIB
+_NEAR_SECONDS = 300e-6
 _PROBE_SECONDS = (2.0, 60.0)
 
 
@@ -55,7 +56,7 @@ class End(ABC):
         self._told_rate = 0.0
         self._peer_lag = math.inf
         self._greeting_trip = math.inf
-        self._best_rate = 0.0
+        self._best_rate = self._coding_rate = 0.0
         self._probe_at = self._probe_pause = _PROBE_SECONDS[0]
         self._reviewed = False  # Whether there is a new view of the link.
         self._report_due = True  # A small first record gives the peer its lag.
@@ -67,7 +68,10 @@ class End(ABC):
 
     @property
     def assumed_rate(self) -> float:
-        return self.rate or max(KIB, _GUESS_BYTES / min(self.round_trip, self._greeting_trip))
+        """The speed to code for."""
+        return self._coding_rate or max(
+            KIB, _GUESS_BYTES / min(self.round_trip, self._greeting_trip)
+        )
 
     @property
     def backlog(self) -> int:
@@ -137,7 +141,7 @@ class End(ABC):
         body, at, size, room, count, key, element = frame
         self._waiting_bytes -= len(body) + 256
         self.plain_sent += len(body) + size
-        rate = self.rate or self.assumed_rate
+        rate = self._coding_rate or self.assumed_rate
         body, deflated = self.encoder.body(body, rate)
         if size:
             if size > MESSAGE_BYTES:
@@ -196,6 +200,8 @@ class End(ABC):
             self._probe_at = now + self._probe_pause
         self.rate = report.rate
         self._best_rate = max(self._best_rate, report.rate)
+        # So near, a dip means busy cores and not a fading radio. Coding would only deepen it.
+        self._coding_rate = self._best_rate if self.round_trip < _NEAR_SECONDS else self.rate
 
     @abstractmethod
     def _place_for(self, record: Carry | Resend, payload: Payload) -> int:

@@ -15,6 +15,7 @@ _SMALL = 1400
 _LAG_SECONDS = 2.0
 _LAG_RECORDS = 4
 _TRAIN_BYTES = 3 * KIB
+_EVIDENCE_BYTES = 14 * KIB
 _TRAIN_SECONDS = 0.05
 _FULL_WEIGHT = 64 * KIB
 _HALF_LIFE = 1.0
@@ -68,6 +69,9 @@ class Meter:
         if train.size < _TRAIN_BYTES or held_up:
             return False
         self._trains.append(train)
+        # One hiccup can make a lone small train look many times slower than the link.
+        if sum(each.size for each in self._trains) < _EVIDENCE_BYTES:
+            return False
         self.rate = self._median(now)
         return True
 

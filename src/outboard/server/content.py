@@ -10,7 +10,7 @@ from pathlib import Path
 from outboard.config import limits, store
 from outboard.protocol.coding import digest_of
 
-_UNWRITTEN = 32  # Payloads that may wait for the disk before their session has to.
+_UNWRITTEN = 32  # Payloads that may wait for the disk; a link that outruns it is not held back.
 
 
 class ContentCache:
@@ -30,8 +30,8 @@ class ContentCache:
         return self._read(digest, target)
 
     def add(self, data: bytes) -> None:
-        self._room.acquire()
-        self._writer.submit(self._write, data).add_done_callback(lambda _: self._room.release())
+        if self._room.acquire(blocking=False):
+            self._writer.submit(self._write, data).add_done_callback(lambda _: self._room.release())
 
     def close(self) -> None:
         self._writer.shutdown()

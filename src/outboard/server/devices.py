@@ -9,6 +9,7 @@ from outboard.protocol.messages import Description
 from outboard.server.tenant import Tenant
 from outboard.server.tokens import Grant
 from outboard.server.workers import Worker, Workers
+from outboard.transport.preloading import preload_codecs
 
 
 class Devices:
@@ -21,7 +22,7 @@ class Devices:
         folders = folders[-limits.SPARE_WORKERS :]
         for folder in folders:
             self.warm(folder)
-        import outboard.protocol.choosing  # noqa: F401  (No session should wait for numpy.)
+        preload_codecs()
 
         with tempfile.TemporaryDirectory(dir=paths.make_private(paths.cache())) as scratch:
             try:

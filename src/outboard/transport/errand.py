@@ -1,7 +1,6 @@
 """A courier's session from first hello to farewell: when to dial, and what to tell the driver."""
 
 import contextlib
-import importlib
 import os
 import select
 import threading
@@ -23,6 +22,7 @@ from outboard.transport import descriptions, reasons, spawn, tap, tls
 from outboard.transport.channel import Channel
 from outboard.transport.dialler import Dialler
 from outboard.transport.pipe import Pipe
+from outboard.transport.preloading import preload_codecs
 
 _TICK = 0.1
 _SUSPICIOUS_SILENCE = 1.0
@@ -188,9 +188,7 @@ class _Errand:
         encoder = self._end.encoder
 
         def load() -> None:
-            importlib.import_module("outboard.protocol.packing")
-            importlib.import_module("outboard.protocol.choosing")
-            importlib.import_module("outboard.protocol.reductions")
+            preload_codecs()
             encoder.filters_loaded = True
 
         slow = self._end.inbox.total and self._end.round_trip > _SLOW_ROUND_TRIP

@@ -4,6 +4,7 @@ Each runs `module.main(arguments)` in a fresh, isolated Python, with its channel
 shared memory, if it has any, as file 4. It exits when the channel closes.
 """
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -18,12 +19,17 @@ from outboard.transport.channel import Channel
 CHANNEL_FILE = 3
 MEMORY_FILE = 4
 
+# Linux's own numbers: a Python that was built against an old C library, as conda's is, lacks them.
+_libc = ctypes.CDLL(None, use_errno=True)
+_CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
+_ADD_SEALS, _SEAL_SHRINK, _SEAL_GROW = 1033, 2, 4
+
 _ADDRESS_SPACE = 128 * GIB if sys.maxsize > 1 << 32 else GIB
 _LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 _BOOT = """\
 import os, sys
 _, module, first_stray, folders, *arguments = sys.argv
-os.closerange(int(first_stray), 2**31 - 1)
+os.closerange(int(first_stray), max(map(int, os.listdir("/proc/self/fd"))) + 1)
 sys.path += [folder for folder in folders.split(os.pathsep) if folder not in sys.path]
 sys.exit(__import__(module, fromlist=["main"]).main(arguments))
 """
@@ -34,10 +40,12 @@ def shared_memory(size: int = _ADDRESS_SPACE) -> tuple[int, mmap.mmap]:
     allowed, _ = resource.getrlimit(resource.RLIMIT_AS)
     if allowed != resource.RLIM_INFINITY:
         size = min(size, allowed // 4)
-    file = os.memfd_create("outboard", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    file = _libc.memfd_create(b"outboard", _CLOSE_ON_EXEC | _ALLOW_SEALING)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     os.ftruncate(file, size)
     # A peer that could shrink the file could crash this process at its next access.
-    fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+    fcntl.fcntl(file, _ADD_SEALS, _SEAL_SHRINK | _SEAL_GROW)
     return file, mmap.mmap(file, size)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from outboard.config.address import Address
 
+_NOTSENT_LOWAT = 25  # Not every Python's `socket` has its name.
 _UNSENT_BYTES = 512 * 1024  # Enough to keep the link busy while the next payload is coded.
 
 
@@ -28,7 +29,7 @@ def context(protocol: ssl._SSLMethod) -> ssl.SSLContext:
 
 def tune(connection: socket.socket) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+    connection.setsockopt(socket.IPPROTO_TCP, _NOTSENT_LOWAT, _UNSENT_BYTES)
 
 
 def dial(address: Address, patience: float) -> Dialled:
