@@ -6,20 +6,21 @@ from functools import partial
 from random import Random
 
 from outboard.engine.journal import Changed, Ran
-from outboard.planner.profiles import PROFILES
+from outboard.planner.profiles import PROFILES, Profile
 from simulation import kernels
 from simulation.machines import Machine
 from simulation.programs import Host, random_program
 from simulation.world import World
 
 _POLICIES = ("auto", "auto", "energy", "remote", "split=0.5", "split=0.25")
+_LOOPBACK = Profile.steady(20_000, 20_000, 0.05)
 
 
 def run_schedule(seed: int) -> Counter[str]:
     """Assert that a schedule gives no wrong result and no hang. Counts what it exercised."""
     chance = Random(seed)
     policy = chance.choice(_POLICIES)
-    profile = PROFILES[chance.choice(list(PROFILES))]
+    profile = chance.choice([*PROFILES.values(), _LOOPBACK])
     servers = [
         Machine(kernels.device(10 ** chance.uniform(-7, -4.5)), profile)
         for _ in range(chance.choice([1, 1, 2]))

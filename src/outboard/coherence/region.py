@@ -33,6 +33,11 @@ def from_box(box: Box, shape: Shape) -> Region:
     width, rows, slices = shape
     if rows == 1 or row_pitch == width:
         width, rows = width * rows, 1
+    if slices == 1 and width > 0 and (rows == 1 or width < row_pitch):
+        bounds, step = [0] * (2 * rows), max(row_pitch, 1)
+        bounds[::2] = range(offset, offset + rows * step, step)
+        bounds[1::2] = range(offset + width, offset + width + rows * step, step)
+        return tuple(bounds)
     starts = (offset + z * slice_pitch + y * row_pitch for z in range(slices) for y in range(rows))
     return from_intervals((start, start + width) for start in starts)
 

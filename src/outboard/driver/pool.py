@@ -168,6 +168,11 @@ class Pool:
         if self._pump:
             self._pump.flush()
 
+    def exchange(self) -> None:
+        """As `flush`, but safe in the middle of a command: no ticket is finished."""
+        if self._pump:
+            self._pump.exchange()
+
     def wait(self, done: Callable[[], bool], command: int = 0) -> None:
         """Block until `done()`, with the lock released meanwhile. `command` is for the journal."""
         assert self._pump is not None

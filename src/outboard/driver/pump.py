@@ -70,7 +70,6 @@ class Pump:
         self._background = _Sleeper()
         self._dozing = False
         self._submissions = self._waits = 0
-        self._stopped = False
         _thread.start_new_thread(self._tend, ())
 
     def submitted(self) -> bool:
@@ -90,10 +89,16 @@ class Pump:
 
     def flush(self) -> None:
         """Take in what has arrived and send what there is, without blocking."""
+        self.exchange()
+        self._turn()
+
+    def exchange(self) -> None:
         for peer in self._peers:
+            peer.send()
             if peer.channel:
                 peer.receive()
-        self._turn()
+        if self._asleep:
+            self.wake()  # What was taken in may be what another thread is waiting for.
 
     def wait(self, done: Callable[[], bool]) -> None:
         self._waits += 1
@@ -113,10 +118,6 @@ class Pump:
         for sleeper in self._asleep:
             if sleeper is not self._background:
                 os.eventfd_write(sleeper.bell, 1)
-
-    def stop(self) -> None:
-        self._stopped = True
-        os.eventfd_write(self._background.bell, 1)
 
     def _turn(self) -> None:
         engine = self._engine
@@ -175,7 +176,7 @@ class Pump:
         lock.acquire()
         seen = (0, 0)
         idle = 0
-        while not self._stopped:
+        while True:
             now = (self._submissions, self._waits)
             idle = idle + 1 if now == seen else 0
             if now[1] != seen[1] or (self._asleep and idle < _LINGER):
@@ -190,7 +191,6 @@ class Pump:
                 self._dozing = idle >= _LINGER
                 self._sleep(self._background, _NEVER if self._dozing else _TICK)
             seen = now
-        lock.release()
 
 
 def _print(text: bytes) -> None:

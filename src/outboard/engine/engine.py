@@ -17,7 +17,7 @@ from outboard.coherence.blob import Blob, Pattern
 from outboard.coherence.buffer import UNTOUCHED, Buffer
 from outboard.coherence.changes import changed
 from outboard.coherence.region import Region, intersection, intervals, size
-from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, MIB, WINDOW_MESSAGES
+from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, MIB, REGION_INTERVALS, WINDOW_MESSAGES
 from outboard.engine.analysis import Analysis
 from outboard.engine.chunks import Dealer
 from outboard.engine.journal import Changed, Measured, Record
@@ -37,6 +37,10 @@ Notice = m.Ready | m.Absent | m.Lost
 _SPARE_BYTES = 64 * MIB
 _QUEUED_BYTES = 256 * MIB
 _SIZES_REMEMBERED = 256
+
+
+def _go_on() -> None:
+    pass
 
 
 class Engine:
@@ -95,31 +99,52 @@ class Engine:
         self._live_bytes -= buffer.size
         self._submit(partial(self.discard, buffer))
 
-    def write(self, buffer: Buffer, region: Region, source: memoryview) -> None:
-        """Take a copy of `source`, which holds the region's bytes end to end."""
+    def write(
+        self, buffer: Buffer, region: Region, source: memoryview, pause: Callable[[], None] = _go_on
+    ) -> None:
+        """Take a copy of `source`, which holds the region's bytes end to end.
+
+        A large write calls `pause` now and then, so that what it has queued can be sent meanwhile.
+        """
+        length = len(source)
+        if len(region) > 2 or self.backlog or self.recovery.rolling_back:
+            for part, packed in _packed(region, source):
+                self._submit(partial(self.put, buffer, part, blobs.copy_of(packed, self.arena)))
+        elif length <= INLINE_BYTES:
+            data = bytes(source)
+            if not buffer.has(region[0], data):
+                self.transfers.put(buffer, region, Blob(data, length))
+            if self.transfers.growth > self.recovery.threshold:
+                self.recovery.tend()
+        elif length <= CHUNK_BYTES:
+            self._write_changes(buffer, region[0], source)
+        else:
+            self._write_large(buffer, region, source, pause)
+
+    def _write_changes(self, buffer: Buffer, start: int, new: memoryview) -> None:
+        for low, high in intervals(changed(buffer, start, new)):
+            blob = blobs.copy_of(new[low - start : high - start], self.arena)
+            self.transfers.put(buffer, (low, high), blob)
+        self._tend()
+
+    def _write_large(
+        self, buffer: Buffer, region: Region, source: memoryview, pause: Callable[[], None]
+    ) -> None:
         transfers = self.transfers
-        at_once = not self.backlog and not self.recovery.rolling_back
-        if at_once and len(region) == 2:
-            start, length = region[0], len(source)
-            if length <= INLINE_BYTES:
-                data = bytes(source)
-                if not buffer.has(start, data):
-                    transfers.put(buffer, region, Blob(data, length))
-                return self._tend()
-            if length >= TEND_BYTES and transfers.log is not None:
-                # Let the lineage drop the old bytes first, so that the new can take their place.
-                transfers.ruin(buffer, intersection(buffer.elsewhere(), region))
-                self.recovery.compact()
-            for at in range(0, length, CHUNK_BYTES):
-                chunk = source[at : at + CHUNK_BYTES]
-                for low, high in intervals(changed(buffer, start + at, chunk)):
-                    new = chunk[low - start - at : high - start - at]
-                    transfers.put(buffer, (low, high), blobs.copy_of(new, self.arena))
-                self._tend()
-            return None
-        for part, data_ in _packed(region, source):
-            self._submit(partial(self.put, buffer, part, blobs.copy_of(data_, self.arena)))
-        return None
+        if len(source) >= TEND_BYTES and transfers.log is not None:
+            # Let the lineage drop the old bytes first, so that the new can take their place.
+            transfers.ruin(buffer, intersection(buffer.elsewhere(), region))
+            self.recovery.compact()
+        for at in range(0, len(source), CHUNK_BYTES):
+            start, chunk = region[0] + at, source[at : at + CHUNK_BYTES]
+            part = (start, start + len(chunk))
+            self.write(buffer, part, chunk)
+            if not self.backlog and (member := self.placement.within_reach(buffer)):
+                effects = ((buffer, part, part, part),)
+                transfers.supply(member, effects)
+                if not member.remote:  # A second copy on the same machine would be no use.
+                    transfers.claim(member, effects)
+                pause()
 
     def read(self, buffer: Buffer, region: Region, target: memoryview, ticket: Ticket) -> None:
         self._submit(Reading(self, buffer, region, target, ticket).issue)
@@ -166,7 +191,10 @@ class Engine:
     # Issuing
 
     def put(self, buffer: Buffer, region: Region, blob: Blob, offset: int = 0) -> bool:
-        self.transfers.put(buffer, region, blob, offset)
+        if not blob.status and (member := self.placement.holder_of_rows(buffer, region, blob.size)):
+            self.transfers.write_through(member, buffer, region, blob)
+        else:
+            self.transfers.put(buffer, region, blob, offset)
         return True
 
     def discard(self, buffer: Buffer) -> bool:
@@ -323,6 +351,9 @@ class Engine:
 
 def _packed(region: Region, source: memoryview) -> Iterator[tuple[Region, memoryview]]:
     """A packed region in stretches that each fit one blob."""
+    if len(source) <= CHUNK_BYTES and len(region) <= 2 * REGION_INTERVALS:
+        yield region, source
+        return
     at = 0
     for spans in chunks([(start, end, UNTOUCHED) for start, end in intervals(region)]):
         part = tuple(bound for span in spans for bound in span[:2])

@@ -8,11 +8,13 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from outboard.cl import constants as cl
+from outboard.config.limits import CHUNK_BYTES, REGION_INTERVALS
 from outboard.engine.journal import Decision
 from outboard.protocol.analysis import Proof
-from outboard.protocol.messages import Range
+from outboard.protocol.messages import Range, Region
 
 if TYPE_CHECKING:
+    from outboard.coherence.buffer import Buffer
     from outboard.engine.auto.policy import Auto
     from outboard.engine.engine import Engine
     from outboard.engine.launch import Launching
@@ -23,6 +25,8 @@ _WORTH_A_PROOF = 65536
 """A whole launch is proven, to trim its transfers, only if its buffers are this large."""
 
 _GROUP_ITEMS = 256
+_MANY_ROWS = 4
+_MEMORY_LIKE_RATE = 500e6
 
 
 class Placement:
@@ -60,6 +64,24 @@ class Placement:
             ]
         if self.auto:
             self.auto.review()
+
+    def within_reach(self, buffer: Buffer) -> Member | None:
+        """The sole member, if sending to it is so quick that it may as well overlap the write."""
+        engine = self._engine
+        if len(engine.members) > 1:
+            return None
+        member = engine.members[0]
+        quick = not member.remote or member.link.up > _MEMORY_LIKE_RATE
+        room = buffer.homes or member.allocated + buffer.size <= member.limit("GLOBAL_MEM_SIZE")
+        return member if member.state == "ready" and quick and room else None
+
+    def holder_of_rows(self, buffer: Buffer, region: Region, size: int) -> Member | None:
+        """The member to go straight to, where keeping track of each row would cost the most."""
+        if _MANY_ROWS < len(region) // 2 <= REGION_INTERVALS and size <= CHUNK_BYTES:
+            member = self.within_reach(buffer)
+            if member and buffer.pieces == member.alone:
+                return member
+        return None
 
     def nearest(self, task: Task) -> Member | None:
         """The member that lacks least of what a copy needs. None if it must wait, or has failed."""

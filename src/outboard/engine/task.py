@@ -17,6 +17,7 @@ from outboard.protocol import messages as m
 if TYPE_CHECKING:
     from outboard.engine.engine import Engine
     from outboard.engine.member import Member
+    from outboard.engine.transfers import Span
 
 
 class Ticket(Protocol):
@@ -145,10 +146,16 @@ class Reading:
         self.pending = 1
 
     def issue(self) -> bool:
-        if self.buffer.maker:
-            habits.notice(self.buffer, self.region)
+        engine, buffer, region, size = self.engine, self.buffer, self.region, len(self.target)
+        if len(region) > 2 and (member := engine.placement.holder_of_rows(buffer, region, size)):
+            packed = engine.transfers.read_through(member, buffer, region, size)
+            spans: list[Span] = [(0, size, (0, packed, 0))]
+        else:
+            if buffer.maker:
+                habits.notice(buffer, region)
+            spans = engine.transfers.fetch(buffer, region)
         at = 0
-        for start, end, (_, blob, origin) in self.engine.transfers.fetch(self.buffer, self.region):
+        for start, end, (_, blob, origin) in spans:
             assert blob is not None
             self.pending += 1
             if blob.waiters is None:

@@ -98,15 +98,24 @@ class Transfers:
         return buffer.within(region)
 
     def _download(self, member: Member, buffer: Buffer, spans: list[Span]) -> None:
-        region, size = _extent(spans)
-        blob = blobs.expected(size, self.arena)
+        blob = self.read_through(member, buffer, *_extent(spans))
         offset = 0
         for start, end, (holders, _, _) in spans:
             buffer.assign(start, end, (holders, blob, start - offset))
             offset += end - start
+
+    def read_through(self, member: Member, buffer: Buffer, region: Region, size: int) -> Blob:
+        """Download a region that a member holds, leaving the buffer's map as it is."""
+        blob = blobs.expected(size, self.arena)
         member.outbox.append((m.Read(buffer.id, region), (buffer, blob)))
         member.bulky |= size > INLINE_BYTES
         self.note(Known(buffer, region, blob, 0, region), size)
+        return blob
+
+    def write_through(self, member: Member, buffer: Buffer, region: Region, blob: Blob) -> None:
+        """Change a region that a member holds alone, leaving the buffer's map as it is."""
+        member.outbox.append((Upload(buffer, region, [(blob, 0, blob.size)], blob.size), None))
+        self.note(Known(buffer, region, blob), blob.size)
 
     def _upload(self, member: Member, buffer: Buffer, missing: list[Span]) -> int:
         for _, _, (_, blob, _) in missing:

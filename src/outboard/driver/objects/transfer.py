@@ -84,7 +84,7 @@ class Span:
         source = host.view(self.address, self._end - self.address)
         if self._rows:
             source = memoryview(b"".join(self._pieces(source)))
-        pool.engine.write(self._storage, self._region, source)
+        pool.engine.write(self._storage, self._region, source, pool.exchange)
 
     def read(self, event: Event) -> bool:
         start, end = self.address, self._end
