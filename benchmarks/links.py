@@ -143,7 +143,7 @@ def main() -> None:
                 store.write(chosen.resume, known, _VERSION)
         return known[key]
 
-    with Rig(folder=ROOT / "build/links") as rig:
+    with Rig(folder=ROOT / "build/links" / "-".join(chosen.links)) as rig:
         for link in chosen.links:
             print(f"Over `{link}`:\n")
             table(_HEAD.split(", "), (_cells(name, row(name, link)) for name in chosen.parts))
