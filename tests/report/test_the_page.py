@@ -106,7 +106,7 @@ def test_names_that_hold_markup_stay_text(browse, tmp_path):
     assert page.locator("script").count() == 2
     for place, count in (("#kernels", 4), ("#members", 2), ("#faults", 2), ("#advice", 1)):
         assert page.inner_text(place).count(MARKUP) == count
-    assert re.search(r"would take 2 s\s+500 ms\s+1.8 s", page.inner_text("#kernels"))
+    assert re.search(r": predicted 2 s\s+500 ms\s+1.8 s", page.inner_text("#kernels"))
 
 
 def test_a_command_that_never_uses_opencl_still_gets_a_page(run, browse, tmp_path):

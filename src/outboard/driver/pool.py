@@ -70,7 +70,7 @@ class Pool:
         seats = [
             _Seat(name, name, True, str(address), device)
             for address in servers
-            for device in descriptions.offered(address)
+            for device in (descriptions.offered(address) if chosen.policy != "remote" else [0])
             for name in [descriptions.member_name(address, device)]
         ]
         if not seats and chosen.policy.startswith(("remote", "split")):

@@ -93,8 +93,10 @@ class Recording:
         on_terminal = "OUTBOARD_TAP" in os.environ and os.isatty(2)
         while True:
             time.sleep(_PERIOD)
-            if on_terminal:
+            if on_terminal and self._blocked:
                 self._show_progress()
+            else:
+                self._progress.follow(0, 0, 0)
             self._write(_PERIOD)
 
     def _show_progress(self) -> None:
