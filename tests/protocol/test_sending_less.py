@@ -64,6 +64,16 @@ def test_a_still_scene_is_predicted_from_the_last_frame_even_in_a_new_buffer(rng
     assert max(sizes[1:]) < 0.5 * texture.size
 
 
+@pytest.mark.parametrize("lanes", [1, 3])
+def test_a_camera_that_pans_is_followed(rng, lanes):
+    wire = Wire()
+    light = samples.scene(300, 400)[..., None] * [1, 0.8, 0.6][:lanes]
+    texture = light + rng.normal(0, 8, light.shape)
+    views = [texture[y : y + 240, x : x + 320] for y, x in ((9, 9), (11, 14), (8, 15), (8, 5))]
+    sizes = [wire.upload(samples.photographed(view, rng).tobytes(), key=1) for view in views]
+    assert max(sizes[1:]) < 0.75 * sizes[0]
+
+
 @pytest.mark.parametrize("direction", [Wire.upload, Wire.download])
 def test_only_changed_blocks_cross(rng, direction):
     wire, data = Wire(), bytearray(rng.bytes(300_001))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from outboard.protocol import filters
 from outboard.protocol.filters import Words
-from outboard.protocol.planes import Compressor
+from outboard.protocol.planes import Compressor, rotated
 from outboard.protocol.records import Filter
 
 _LAYOUTS = {
@@ -29,6 +29,7 @@ _LAYOUTS = {
 
 _ROWS = range(16, 4200)
 _BANDS, _BAND_ROWS, _BAND_BYTES = 3, 16, 512
+_FARTHEST = 12  # Pixels that a picture may move between frames.
 _STRIPS, _STRIP_BYTES = 6, 48 * 48
 _GOLDEN = (np.arange(1, 4097) * (math.sqrt(5) - 1) / 2) % 1  # Spread evenly, but with no period.
 
@@ -38,6 +39,8 @@ class Choice(NamedTuple):
     thorough: bool
     ratio: float
     """Bytes out for each byte in."""
+    moving: Filter | None = None
+    """The pixels and rows of a picture whose `motion` must be found anew for each payload."""
 
     def cost(self) -> float:
         """Seconds to code and decode one byte on a recent desktop core."""
@@ -78,7 +81,11 @@ def choose(
         candidates.append(replace(layout, across=2))
     if base:
         candidates += [replace(filter, temporal=True) for filter in candidates[:2]]
+    moving = None
     if row := _row_length(data, layout):
+        grid = replace(layout, row=row)
+        if base and (shift := motion(data, base, grid)):
+            base, moving = rotated(base, shift), grid
         pixel = layout.width * layout.lanes
         tile = min(row, max(64, _BAND_BYTES // pixel))
         shape = (row * pixel, tile * pixel)
@@ -99,6 +106,8 @@ def choose(
     if best._replace(thorough=True).cost() - best.cost() < best.ratio / 3 / rate:
         thorough = [trial.choice(filter, thorough=True) for filter in {best.filter, None}]
         best = trial.best(best, *thorough)
+    if best.filter and best.filter.temporal:
+        best = best._replace(moving=moving)
     if best.filter and best.filter.row:
         return best._replace(filter=replace(best.filter, row=row))
     return best
@@ -134,27 +143,47 @@ def _pixel_size(sample: bytes) -> int:
     return next(size for size in unlike if unlike[size] <= 1.04 * min(unlike.values()))
 
 
+def motion(data: bytes, base: bytes, grid: Filter) -> int:
+    """The rotation of `base`, in bytes, that lays its picture over the one in `data`."""
+    new, old = _lane(data, grid), _lane(base, grid)
+    steps = np.arange(-_FARTHEST, _FARTHEST + 1)
+    shifts = (steps[:, None] * grid.row + steps).ravel()
+    reach = int(shifts[-1])
+    if len(new) <= 2 * reach:
+        return 0
+    places = (_GOLDEN[:512, None] * (len(new) - 2 * reach)).astype(np.intp) + reach
+    for count, keep in ((40, 24), (512, 1)):
+        some = places[:count]
+        shifts = shifts[np.argsort(_unlikeness(old[some + shifts], new[some]))[:keep]]
+    return int(shifts[0]) * grid.width * grid.lanes % len(base)
+
+
 def _row_length(data: bytes, layout: Filter) -> int:
     """Try every length at a few places, then the best lengths at more. 0 if there are no rows."""
-    words = np.frombuffer(data, f"<u{layout.width}", len(data) // layout.width)
-    lane = words[layout.lanes // 2 :: layout.lanes]
+    lane = _lane(data, layout)
     longest = min(_ROWS.stop, len(lane) // _BAND_ROWS)
     if longest <= _ROWS.start:
         return 0
     places = (_GOLDEN * (len(lane) - longest)).astype(np.intp)
-
-    def unlikeness(there: Words, here: Words) -> Words:
-        distance = (np.maximum(there, here) - np.minimum(there, here)).astype(np.float32)
-        result: Words = np.sqrt(distance, out=distance).mean(0)
-        return result
-
     few = places[:48]
     windows = np.stack([lane[place + _ROWS.start : place + longest] for place in few])
-    first = unlikeness(windows, lane[few, None])
+    first = _unlikeness(windows, lane[few, None])
     lengths = np.argsort(first)[:96] + _ROWS.start
     for count, keep in ((256, 12), (2048, 1)):
         some = places[:count, None]
-        scores = unlikeness(lane[some + lengths], lane[some])
+        scores = _unlikeness(lane[some + lengths], lane[some])
         scores[len(lane) % lengths == 0] *= 0.97  # A whole frame has whole rows.
         lengths = lengths[np.argsort(scores)[:keep]]
     return int(lengths[0]) if scores.min() < 0.9 * np.sort(first)[len(first) // 2] else 0
+
+
+def _lane(data: bytes, layout: Filter) -> Words:
+    words = np.frombuffer(data, f"<u{layout.width}", len(data) // layout.width)
+    return words[layout.lanes // 2 :: layout.lanes]
+
+
+def _unlikeness(there: Words, here: Words) -> Words:
+    """For each column. The root keeps a few edges from outweighing all else."""
+    distance = (np.maximum(there, here) - np.minimum(there, here)).astype(np.float32)
+    result: Words = np.sqrt(distance, out=distance).mean(0)
+    return result

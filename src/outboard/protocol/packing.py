@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from outboard.config.limits import KIB
 from outboard.protocol.messages import ProtocolError
-from outboard.protocol.planes import Bytes, Compressor, Expander
+from outboard.protocol.planes import Bytes, Compressor, Expander, rotated
 from outboard.protocol.records import Payload
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ class Packer:
     def _follow(
         self, habit: _Habit, payload: Payload, data: bytes, old: bytes | None, rate: float
     ) -> Payload:
-        from outboard.protocol import filters, reductions
+        from outboard.protocol import choosing, filters, reductions
 
         choice = habit.choice
         if choice is None:
@@ -137,6 +137,9 @@ class Packer:
             payload, data, old = replace(payload, palette=reduced[0]), reduced[1], None
         elif choice.cost() * min(self._slowness) > (1 - choice.ratio) / rate:
             return replace(payload, planes=(data,))
+        if old and choice.moving:
+            payload = replace(payload, shift=choosing.motion(data, old, choice.moving))
+            old = rotated(old, payload.shift)
         began = self._clock()
         filter = choice.filter
         if filter and filter.temporal and not old:
@@ -189,7 +192,8 @@ class Unpacker:
         sizes = filters.plane_sizes(filter, len(target)) if filter else [0]
         if not filter or not sizes[0] or len(sizes) != len(packed) or (filter.temporal and not old):
             raise ProtocolError("a filter does not fit its payload")
-        filters.undo(filter, list(map(self._expand, packed, sizes)), old, target)
+        base = old and rotated(old, payload.shift)
+        filters.undo(filter, list(map(self._expand, packed, sizes)), base, target)
 
 
 def _slices(data: bytes) -> list[bytes]:

@@ -97,6 +97,8 @@ class Payload(Value, omit_defaults=True, frozen=True):
     """A plane with one bit for each block of the base. `planes` hold only the marked blocks."""
     palette: Annotated[bytes, Meta(max_length=1024)] | None = None
     """Four-byte values. `planes` hold one byte for each word: the index of its value."""
+    shift: Size = 0
+    """Bytes by which the base is rotated before it is subtracted, to follow a camera that pans."""
     digest: Annotated[bytes, Meta(min_length=32, max_length=32)] | None = None
     """Stands for bytes that the client believes are in the content cache."""
 
