@@ -3,8 +3,6 @@
 The radios' figures are those of Huang et al., MobiSys 2012. Nothing here is a measurement.
 """
 
-import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -28,16 +26,6 @@ class Radio(NamedTuple):
         if seconds > self.tail_seconds:
             return self.tail * self.tail_seconds + self.waking
         return self.tail * max(seconds, 0)
-
-    def joules(self, transfers: Iterable[tuple[float, float, float, float]]) -> float:
-        """For transfers of (start, end, bytes up, bytes down), from sleep back to sleep."""
-        total, quiet = 0.0, -math.inf
-        for start, end, up, down in sorted(transfers):
-            total += self.pause(start - quiet) + self.moving(
-                up, down, max(end - max(start, quiet), 0)
-            )
-            quiet = max(quiet, end)
-        return total
 
 
 RADIOS = {

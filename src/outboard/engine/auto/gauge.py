@@ -14,11 +14,15 @@ from outboard.coherence.buffer import Buffer
 from outboard.config.limits import KIB
 from outboard.planner.guess import Device
 from outboard.planner.link import Link
+from outboard.protocol.messages import Free
 
 if TYPE_CHECKING:
     from outboard.engine.launch import Launching
     from outboard.engine.member import Member
     from outboard.engine.transfers import Transfers
+
+_SCRATCH = 0
+"""The id of a probe's buffer, which no buffer of the program has."""
 
 _PROBE_SECONDS = 0.005
 _PROBE_BYTES = (16 * KIB, 128 * KIB)
@@ -34,6 +38,8 @@ class Gauge:
         self._total = self._since = 0.0
         self._supplied_at = 0.0
         self._probed_at = -math.inf
+        self._scratch_session = 0
+        """The session that still holds the last probe's buffer."""
         self._watched_from = math.inf
 
     @cached_property
@@ -50,6 +56,7 @@ class Gauge:
     def book(self, launch: Launching, seconds: float, now: float) -> None:
         if not self._booked:
             self._since = max(now, self._supplied_at)
+        self._supplied_at = 0.0
         self._booked.append((launch, seconds))
         self._total += seconds
 
@@ -66,21 +73,30 @@ class Gauge:
         if booked:
             first = booked[0][1]
             return self._total - first + abs(self._since + first - now)
-        if self._supplied_at and self.member.done >= self.member.sent and not self.member.in_flight:
-            self._supplied_at = self._supplied_at if self.member.outbox else 0.0
+        if self._supplied_at and self.member.idle:
+            self._supplied_at = 0.0
         return abs(self._supplied_at - now) if self._supplied_at else 0.0
 
     def probe(self, transfers: Transfers, now: float, least_pause: float) -> None:
         """Measure an unused link with a little noise, sent there and back, if that is due."""
-        member, link = self.member, self.link
+        member, link, size = self.member, self.link, self.probe_bytes
+        if self.queue(now):
+            return
+        if self._scratch_session == member.sessions:
+            # A small message by itself shows the link's delay, without which its rate is unclear.
+            self._scratch_session = 0
+            member.outbox.append((Free(_SCRATCH), None))
+            return
         self._watched_from = min(self._watched_from, now)
         steady = now - max(link.changed_at, self._watched_from)
-        pause = max(min(max(steady / 8, _PROBE_PAUSE[0]), _PROBE_PAUSE[1]), least_pause)
-        if now < max(self._probed_at, link.used_at) + pause or self._booked or self._supplied_at:
+        seconds = size * (link.up_seconds() + link.down_seconds()) + link.round_trip
+        pause = max(
+            min(max(steady / 8, _PROBE_PAUSE[0], 2 * seconds), _PROBE_PAUSE[1]), least_pause
+        )
+        if now < max(self._probed_at, link.used_at) + pause:
             return
-        self._probed_at, link.squeezes = now, None
-        size = self.probe_bytes
-        scratch, whole = Buffer(0, size), (0, size)
+        self._probed_at, self._scratch_session, link.squeezes = now, member.sessions, None
+        scratch, whole = Buffer(_SCRATCH, size), (0, size)
         effects = ((scratch, whole, whole, whole),)
         # New noise each time, since the pipe sends nothing twice.
         noise = blake3(now.hex().encode()).digest(size)
@@ -89,8 +105,8 @@ class Gauge:
             transfers.supply(member, effects)
             transfers.claim(member, effects)
             member.probe = transfers.fetch(scratch, whole)[0][2][1]
-            transfers.evict(scratch)
-        self.supplying(size * (link.up_seconds() + link.down_seconds()) + link.round_trip, now)
+        member.allocated -= size
+        self.supplying(seconds, now)
 
     @property
     def probe_bytes(self) -> int:

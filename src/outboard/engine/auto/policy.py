@@ -42,7 +42,7 @@ _WAIT_FOR_SERVER = 0.04
 _WAIT_FOR_BUILD = 2.0
 _PROBE_ENERGY = 0.01
 _COMPILES, _COMPILING = 2, 0.03
-"""Compiling for parts pays only in the long run. A run affords this many, and this share of its time."""
+"""Compiles for parts pay only in the long run. A run affords these, and this share of its time."""
 
 
 class Auto:

@@ -1,0 +1,43 @@
+"""A client on one core and a server on the other, for studies of the planner."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness import ROOT, Command, Rig, Run
+from outboard.worker import presence
+
+_ONE_THREAD = {"POCL_MAX_PTHREAD_COUNT": "1"}
+
+
+def intel(path: str | None) -> str:
+    """The path of Intel's runtime: the one given, or that of the `cpu` extra."""
+    if found := path or presence.cpu_extra():
+        return str(found)
+    sys.exit("This needs Intel's CPU runtime. Install the `cpu` extra, or name it with --intel.")
+
+
+class Pair(Rig):
+    """PoCL on the client. The server has PoCL too, unless `device` names another driver."""
+
+    def __init__(self, folder: Path, device: str = "") -> None:
+        serve = ["--device", device or "pthread"]
+        super().__init__(serve, ["taskset", "-c", "1"], _ONE_THREAD, folder)
+
+    def run(
+        self, command: Command, *arguments: Any, env: Mapping[str, str] = {}, **options: Any
+    ) -> Run:
+        """The program, its courier, its analyst and its local worker all share one core."""
+        variables = _ONE_THREAD | {"PYTHONPATH": str(ROOT), "OUTBOARD_DEVICE": "pthread", **env}
+        _ = self.link  # Its relay may use either core.
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {0})
+        try:
+            return super().run(command, *arguments, env=variables, **options)
+        finally:
+            os.sched_setaffinity(0, cores)
+
+    def unlearn(self) -> None:
+        (self.folder / "client/cache/costs.msgpack").unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""How far `auto` is from the best fixed partition that hindsight can find."""
