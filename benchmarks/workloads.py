@@ -66,7 +66,7 @@ def _scene(chance: Generator, height: int, width: int) -> Array:
     return scene
 
 
-def _video(
+def video(
     chance: Generator, count: int, height: int, width: int, tints: int = 1
 ) -> Iterator[Array]:
     """A camera that pans over a scene, with sensor noise of 2.5 levels in every sample."""
@@ -98,12 +98,12 @@ def _stencil(_: Generator, fresh: Generator, __: int) -> list[Array]:
 
 
 def _editor(_: Generator, fresh: Generator, count: int) -> list[Array]:
-    return [*_video(fresh, 1, 480, 640, 3), fresh.integers(0, 256, (count, 3), np.uint8)]
+    return [*video(fresh, 1, 480, 640, 3), fresh.integers(0, 256, (count, 3), np.uint8)]
 
 
 def _network(kept: Generator, fresh: Generator, count: int) -> list[Array]:
     weights = [0.05 * _floats(kept, *shape) for shape in itertools.pairwise([784, 512, 256, 10])]
-    return [*weights, *_video(fresh, count, 64 * 28, 28)]
+    return [*weights, *video(fresh, count, 64 * 28, 28)]
 
 
 def _kmeans(_: Generator, fresh: Generator, __: int) -> list[Array]:
@@ -112,7 +112,7 @@ def _kmeans(_: Generator, fresh: Generator, __: int) -> list[Array]:
 
 def _tinygrad(kept: Generator, fresh: Generator, count: int) -> list[Array]:
     weights = 0.05 * _floats(kept, 16 * 27 + 32 * 144 + 32 * 14 * 14 * 100)
-    return [weights, *_video(fresh, count, 16 * 3 * 64, 64)]
+    return [weights, *video(fresh, count, 16 * 3 * 64, 64)]
 
 
 _FFMPEG = (
@@ -122,7 +122,7 @@ _FFMPEG = (
 )
 
 WORKLOADS = {
-    "camera": Workload("camera.c", 100, lambda _, fresh, count: _video(fresh, count, 244, 324)),
+    "camera": Workload("camera.c", 100, lambda _, fresh, count: video(fresh, count, 244, 324)),
     "solver": Workload("solver.c", 20, _solver),
     "mandelbrot": Workload("mandelbrot.c", 4, _mandelbrot),
     "stencil": Workload("stencil.c", 10, _stencil),
@@ -131,9 +131,9 @@ WORKLOADS = {
     "network": Workload("network.py", 30, _network),
     "kmeans": Workload("kmeans.py", 25, _kmeans),
     "opencv": Workload(
-        "opencv_video.py", 10, lambda _, fresh, count: _video(fresh, count, 480, 640, 3)
+        "opencv_video.py", 10, lambda _, fresh, count: video(fresh, count, 480, 640, 3)
     ),
-    "ffmpeg": Workload("ffmpeg", 20, lambda _, fresh, count: _video(fresh, count, 540, 640)),
+    "ffmpeg": Workload("ffmpeg", 20, lambda _, fresh, count: video(fresh, count, 540, 640)),
     "tinygrad": Workload("tinygrad_classifier.py", 8, _tinygrad),
     "control": Workload("control.c", 190, lambda _, fresh, count: [_floats(fresh, count, 64)]),
     "relax": Workload("relax.c", 100, lambda _, fresh, __: [_floats(fresh, 1024)]),

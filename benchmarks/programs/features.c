@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdint.h>
-#include <time.h>
 
 enum { LANES = 4, LEAST_TURNS = 3, MOST_TURNS = 2001 };
 
@@ -20,12 +19,6 @@ static uint64_t *host;
 static cl_uint turn;
 static const size_t zero[3], one = 1;
 static sem_t called;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 static void stir_all(cl_mem buffer) { ARG(stir, 0, buffer), launch(stir, size / 64, 0); }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define CHECK(call) check(call, #call)
 /* For a call that returns its code through `&status`. */
@@ -19,6 +20,12 @@ static inline void check(cl_int status, const char *call) {
         fprintf(stderr, "%s gave %d\n", call, status);
         exit(1);
     }
+}
+
+static inline double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
 }
 
 static inline cl_program build(const char *source) {

@@ -1,7 +1,6 @@
 /* A stream of frames that all feed one running total, so that no result can be forgotten.
  * Prints the longest pause between two frames, its resident memory along the way, and a checksum. */
 #include "host.h"
-#include <time.h>
 #include <unistd.h>
 
 enum { ITEMS = 4096 };
@@ -13,12 +12,6 @@ static const char *source =
     "    total[i] = x;\n"
     "    if (i == 0) *sample = x;\n"
     "}\n";
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec * 1e-9;
-}
 
 static double resident_megabytes(void) {
     long pages = 0;
