@@ -38,6 +38,8 @@ KINDS = {
     "pixels as floats": (lambda rng: samples.colour(120, 160, rng).astype("f4") / 255, 7.5),
     "smooth floats": (lambda _: samples.field(256, 256), 5),
     "random floats": (lambda rng: rng.random(50_000, "f4"), 1.2),
+    "signed floats": (lambda rng: rng.standard_normal(50_000, "f4"), 1.17),
+    "signed doubles": (lambda rng: rng.standard_normal(50_000), 1.1),
     "labels": (lambda rng: rng.integers(0, 10, 50_000, "i4"), 9),
 }
 

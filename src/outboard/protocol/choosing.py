@@ -72,7 +72,9 @@ def choose(
 ) -> Choice:
     strips = _strips(data)
     trial = _Trial(strips, base and _strips(base), rate, squeeze)
-    layouts = dict.fromkeys(_LAYOUTS[_pixel_size(strips)] + _LAYOUTS.get(element, [])[:1])
+    # Signed floats are no more alike at their own size than at any other, so they are always tried.
+    scalars = [Filter(4), Filter(8), *_LAYOUTS.get(element, [])[:1]]
+    layouts = dict.fromkeys(_LAYOUTS[_pixel_size(strips)] + scalars)
     flat = [trial.choice(replace(layout, across=n)) for layout in layouts for n in (0, 1)]
     layout = replace(trial.best(*flat).filter or Filter(), across=0)
 
