@@ -8,6 +8,7 @@ bit. The compiler's cache is warm, Outboard's caches are empty, and no input is 
 """
 
 import argparse
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -19,7 +20,7 @@ from benchmarks.workloads import output, video
 from outboard.planner.profiles import PROFILES
 
 HERE = Path(__file__).parent
-_ONE_CORE = ["taskset", "-c", "0"]
+_ONE_CORE = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 _PICTURES, _PICTURE_BYTES = 12, 1920 * 1080 * 4
 _FRAME = (1080, 1920, 3)
 
