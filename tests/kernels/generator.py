@@ -137,7 +137,7 @@ def cases(seed, *, launches=1, written=2):
         form = seed % len(TRAPS.get(trap, " "))
         name = f"{trap}_{seed}_{number}"
         if trap == "random":
-            body = _Writer(draw).block(3)
+            body = _Writer(draw).block(draw.randint(0, 3))
         else:
             body = TRAPS[trap][form].format(
                 small=draw.randint(2, 4),

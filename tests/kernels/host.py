@@ -7,6 +7,7 @@ import hashlib
 import struct
 import sys
 import warnings
+from functools import cache
 from math import prod
 
 import numpy as np
@@ -52,8 +53,13 @@ def launch(queue, program, case, before, offset, size, extra=()):
     return after
 
 
+@cache
+def _context():
+    return cl.Context(cl.get_platforms()[0].get_devices()[:1])
+
+
 def open_queue():
-    return cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    return cl.CommandQueue(_context())
 
 
 if __name__ == "__main__":

@@ -196,3 +196,7 @@ def test_a_loop_that_data_may_end_is_counted_at_its_bound():
     work = prove(kernel(body), n=65536).work
     assert work["unbounded"] == 65536
     assert work["float"] == pytest.approx(2 * 65536, abs=2)
+
+
+def test_infinity_and_nan_are_plain_numbers():
+    assert prove(kernel("a[i] = fmin(INFINITY, NAN) < HUGE_VALF;")).parts

@@ -120,6 +120,11 @@ def _integer_lane(name: str, type_: Type, a: Term, b: Term = ZERO, c: Term = ZER
     return select(fits, arithmetic.fit(a * b + c, type_), unknown(type_.bounds))
 
 
+@_handles("__builtin_(inf|nan|huge_val)f?")
+def _constant(walk: Expressions, node: Node, arguments: list[Value]) -> None:
+    """What INFINITY, NAN and HUGE_VAL stand for."""
+
+
 @_handles(r"convert_\w+")
 def _convert(walk: Expressions, node: Node, arguments: list[Value]) -> Value | None:
     walk.count_operation(node.type)

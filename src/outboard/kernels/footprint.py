@@ -42,6 +42,15 @@ class Footprint(NamedTuple):
     sure: Spans
 
 
+class Clash(NamedTuple):
+    """A byte that one slab may write, and another may read or write too."""
+
+    byte: int
+    writer: int
+    other: int
+    other_writes: bool
+
+
 def sweeps(evaluation: Evaluation) -> dict[int, Sweeps]:
     """By buffer."""
     arguments = evaluation.launch.arguments
@@ -65,7 +74,22 @@ def sweeps(evaluation: Evaluation) -> dict[int, Sweeps]:
                         found[argument.buffer][kind].append(alike[key])
                     alike[key].pattern.append((address.constant, address.constant + width))
                     alike[key].touches.append(touch)
+    for reads, writes, _ in found.values():
+        if not writes:
+            reads[:] = map(_loosened, reads)
     return found
+
+
+def _loosened(sweep: Sweep) -> Sweep:
+    """Without rows that cut off little, such as a stencil's edges. Boxes scan far quicker."""
+
+    def matters(row: Linear) -> bool:
+        low, high = sweep.cell.bounds(row)
+        return -8 * low > high and any(
+            sweep.address.coefficient(v) or v.division for v, _ in row.terms
+        )
+
+    return sweep._replace(cell=sweep.cell._replace(rows=tuple(filter(matters, sweep.cell.rows))))
 
 
 def _cases(
@@ -119,11 +143,21 @@ def footprint(found: Sweeps, slabs: Slabs) -> Footprint:
             yield from seen[key]
 
     reads, writes = (_merged(list(scanned(kind))) for kind in found[:2])
-    sure = _merged([spans for spans in scanned(found.sure) if spans.tight])
+    sure = list(scanned(found.sure))
+    tight = [spans for spans in sure if spans.tight]
+    return _limited(reads, writes, _merged(tight)._replace(tight=len(tight) == len(sure)))
+
+
+def united(slabs: Footprint) -> Footprint:
+    """That of all the slabs as one."""
+    return _limited(*(_merged([spans._replace(slab=spans.slab * 0)]) for spans in slabs))
+
+
+def _limited(reads: Spans, writes: Spans, sure: Spans) -> Footprint:
     return Footprint(
         _hulls(reads) if _too_many(reads) else reads,
         _hulls(writes) if _too_many(writes) else writes,
-        _NOTHING if _too_many(sure) else sure,
+        _NOTHING._replace(tight=False) if _too_many(sure) else sure,
     )
 
 
@@ -166,8 +200,7 @@ def regions(spans: Spans, slabs: int) -> list[Region]:
     return [flat[cuts[slab] : cuts[slab + 1]] for slab in range(slabs)]
 
 
-def clash(footprint: Footprint) -> tuple[int, str] | None:
-    """A byte that one slab may write while another "writes" or "reads" it."""
+def clash(footprint: Footprint) -> Clash | None:
     reads, writes, _ = footprint
     if not len(writes.slab):
         return None
@@ -175,7 +208,8 @@ def clash(footprint: Footprint) -> tuple[int, str] | None:
     owner, start, end = writes.slab[order], writes.start[order], writes.end[order]
     overlaps = start[1:] < end[:-1]
     if overlaps.any():
-        return int(start[1:][overlaps][0]), "writes"
+        at = overlaps.argmax()
+        return Clash(int(start[at + 1]), int(owner[at]), int(owner[at + 1]), True)
     first, beyond = end.searchsorted(reads.start, "right"), start.searchsorted(reads.end)
     meets = first < beyond
     first, beyond, reader = first[meets], beyond[meets], reads.slab[meets]
@@ -185,4 +219,5 @@ def clash(footprint: Footprint) -> tuple[int, str] | None:
         return None
     at = foreign.argmax()
     written = first[at] + (owner[first[at] : beyond[at]] != reader[at]).argmax()
-    return int(max(start[written], reads.start[meets][at])), "reads"
+    byte = max(start[written], reads.start[meets][at])
+    return Clash(int(byte), int(owner[written]), int(reader[at]), False)

@@ -3,14 +3,26 @@
 The regions that are checked against each other are the very ones that the parts are given.
 """
 
-from itertools import accumulate, pairwise
+from functools import cached_property
+from itertools import accumulate, pairwise, repeat
 
 import numpy as np
 
 from outboard.config.limits import REGION_INTERVALS
 from outboard.kernels import work
 from outboard.kernels.evaluation import Evaluation
-from outboard.kernels.footprint import Footprint, Sweep, clash, footprint, regions, spans_of, sweeps
+from outboard.kernels.footprint import (
+    Clash,
+    Footprint,
+    Sweep,
+    Sweeps,
+    clash,
+    footprint,
+    regions,
+    spans_of,
+    sweeps,
+    united,
+)
 from outboard.kernels.parts import extra_arguments
 from outboard.kernels.scan import Slabs
 from outboard.kernels.summary import Summary, Touch
@@ -19,11 +31,17 @@ from outboard.protocol.analysis import Access, Part, Proof, Prove
 _INTERVAL_BYTES = 256
 """One more interval costs about as much as moving this many bytes."""
 
+_NEARLY_FREE = 1.125
+"""If halves move no more than this times what the whole does, no other dimension is looked at."""
+
 _FINE = 8
 """A dimension that can be cut in this many places is as good as any for meeting the shares."""
 
 _ROUND = (256, 16, 16)
 """Where the driver picks the groups, parts begin at multiples of up to this."""
+
+_MOST_INTERVALS = 48 * REGION_INTERVALS
+"""In all the parts together, so that a proof fits in one message."""
 
 _Cuts = tuple[int, ...]
 
@@ -43,20 +61,31 @@ class _Prover:
         self._footprints: dict[tuple[int, _Cuts], dict[int, Footprint]] = {}
 
     def proof(self) -> Proof:
-        launch = self._launch
-        (whole,) = self._accesses(0, (0, launch.size[0]))
-        counts = work.estimate(self._evaluation)
+        parts: tuple[Part, ...] = ()
         obstacle = self._summary.obstacle or self._range_obstacle()
-        if obstacle or not launch.shares:
-            return Proof(whole, obstacle=obstacle, work=counts)
+        if self._launch.shares and not obstacle:
+            parts, obstacle = self._split()
+        needs_whole = parts and self._summary.needs_whole
+        extra = extra_arguments(self._offset, self._launch.size) if needs_whole else ()
+        (whole,) = _accesses(self._whole, 1)
+        return Proof(whole, parts, extra, obstacle, work.estimate(self._evaluation))
+
+    def _split(self) -> tuple[tuple[Part, ...], str]:
+        """The parts, or else the obstacle in the best dimension."""
+        obstacles = []
         for axis in self._axes():
-            cuts = self._cuts(axis, launch.shares)
-            if found := self._obstacle(axis, cuts):
-                obstacle = obstacle or found
-                continue
-            extra = extra_arguments(self._offset, launch.size) if self._summary.needs_whole else ()
-            return Proof(whole, self._parts(axis, cuts), extra, work=counts)
-        return Proof(whole, obstacle=obstacle or "the launch is one work-group", work=counts)
+            cuts = self._cuts(axis, self._launch.shares)
+            if not (obstacle := self._obstacle(axis, cuts)):
+                return self._parts(axis, cuts), ""
+            obstacles.append(obstacle)
+        return (), obstacles[0] if obstacles else "the launch is one work-group"
+
+    @cached_property
+    def _whole(self) -> dict[int, Footprint]:
+        for known in self._footprints.values():
+            if all(spans.tight for found in known.values() for spans in found):
+                return {buffer: united(found) for buffer, found in known.items()}
+        return self._footprint(0, (0, self._launch.size[0]))
 
     def _range_obstacle(self) -> str:
         size, group = self._launch.size, self._launch.group
@@ -88,16 +117,13 @@ class _Prover:
     def _axes(self) -> list[int]:
         """Best first. Halves decide, so that launches with other shares agree on the dimension."""
         axes = [axis for axis in reversed(range(len(self._launch.size))) if self._grains(axis) > 1]
-        return sorted(axes, key=self._cost) if len(axes) > 1 else axes
+        if len(axes) < 2 or self._cost(axes[0]) <= _NEARLY_FREE * _moved(self._whole):
+            return axes
+        return sorted(axes, key=self._cost)
 
     def _cost(self, axis: int) -> float:
         halves = self._footprint(axis, self._cuts(axis, (0.5, 0.5)))
-        moved = sum(
-            int((spans.end - spans.start).sum()) + _INTERVAL_BYTES * len(spans.start)
-            for found in halves.values()
-            for spans in found[:2]
-        )
-        return (moved + 1) * max(1.0, _FINE / self._grains(axis))
+        return _moved(halves) * max(1.0, _FINE / self._grains(axis))
 
     def _slabs(self, axis: int, cuts: _Cuts) -> Slabs:
         return Slabs(self._evaluation.ids[axis], np.array(cuts[:-1]), np.array(cuts[1:]) - 1)
@@ -113,59 +139,59 @@ class _Prover:
     def _obstacle(self, axis: int, cuts: _Cuts) -> str:
         footprints = self._footprint(axis, cuts)
         for buffer, found in footprints.items():
-            reads, writes, _ = self._sweeps[buffer]
             if not found.writes.tight:
-                line = writes[0].touches[0].line
+                line = self._sweeps[buffer].writes[0].touches[0].line
                 return f"{line}: a part would write more than {REGION_INTERVALS} separate intervals"
             if shared := clash(found):
-                byte, verb = shared
-                slabs = self._slabs(axis, cuts)
-                store = _culprit(writes, slabs, byte)
-                names = " or ".join(
-                    self._summary.parameters[i].name for i in self._summary.targets(store)
-                )
-                if verb == "writes":
-                    return f"{store.line}: two parts may write the same bytes of {names}"
-                load = _culprit(reads, slabs, byte)
-                where = "" if load.line == store.line else f" at {store.line}"
-                return f"{load.line}: one part may read bytes of {names} that another writes{where}"
-        if sum(len(s.slab) for found in footprints.values() for s in found) > 48 * REGION_INTERVALS:
+                return self._describe(shared, self._sweeps[buffer], self._slabs(axis, cuts))
+        if sum(len(s.slab) for found in footprints.values() for s in found) > _MOST_INTERVALS:
             return "the parts' regions have too many intervals in all"
         return ""
 
-    def _accesses(self, axis: int, cuts: _Cuts) -> list[tuple[Access, ...]]:
-        count = len(cuts) - 1
-        found = {
-            buffer: [regions(spans, count) for spans in each]
-            for buffer, each in self._footprint(axis, cuts).items()
-        }
-        return [
-            tuple(
-                Access(b, reads[i], writes[i], sure[i])
-                for b, (reads, writes, sure) in found.items()
-            )
-            for i in range(count)
-        ]
+    def _describe(self, shared: Clash, found: Sweeps, slabs: Slabs) -> str:
+        store = _culprit(found.writes, slabs, shared.writer, shared.byte)
+        names = " or ".join(self._summary.parameters[i].name for i in self._summary.targets(store))
+        second = found.writes if shared.other_writes else found.reads
+        other = _culprit(second, slabs, shared.other, shared.byte)
+        where = "" if other.line == store.line else f" at {store.line}"
+        if shared.other_writes:
+            also = where and f", here and{where}"
+            return f"{other.line}: two parts may write the same bytes of {names}{also}"
+        return f"{other.line}: one part may read bytes of {names} that another writes{where}"
 
     def _parts(self, axis: int, cuts: _Cuts) -> tuple[Part, ...]:
         offset, size = self._offset, self._launch.size
+        slabs = _accesses(self._footprint(axis, cuts), len(cuts) - 1)
         return tuple(
             Part(
                 (*offset[:axis], offset[axis] + start, *offset[axis + 1 :]),
                 (*size[:axis], end - start, *size[axis + 1 :]),
                 accesses,
             )
-            for (start, end), accesses in zip(
-                pairwise(cuts), self._accesses(axis, cuts), strict=True
-            )
+            for (start, end), accesses in zip(pairwise(cuts), slabs, strict=True)
         )
 
 
-def _culprit(candidates: list[Sweep], slabs: Slabs, byte: int) -> Touch:
-    """The touch that reaches this byte from the most slabs."""
+def _moved(footprints: dict[int, Footprint]) -> int:
+    return 1 + sum(
+        int((spans.end - spans.start).sum()) + _INTERVAL_BYTES * len(spans.start)
+        for found in footprints.values()
+        for spans in (found.reads, found.writes)
+    )
 
-    def reach(sweep: Sweep) -> int:
-        hits = (s.slab[(s.start <= byte) & (byte < s.end)] for s in spans_of(sweep, slabs))
-        return len({slab for hit in hits for slab in hit.tolist()})
 
-    return max(candidates, key=reach).touches[0]
+def _accesses(footprints: dict[int, Footprint], slabs: int) -> list[tuple[Access, ...]]:
+    by_buffer = [
+        map(Access, repeat(buffer), *(regions(spans, slabs) for spans in found))
+        for buffer, found in footprints.items()
+    ]
+    return list(zip(*by_buffer, strict=True)) or [()] * slabs
+
+
+def _culprit(candidates: list[Sweep], slabs: Slabs, slab: int, byte: int) -> Touch:
+    """A touch that reaches this byte from this slab; any, if only a hull of touches does."""
+    for sweep in candidates:
+        for spans in spans_of(sweep, slabs):
+            if ((spans.slab == slab) & (spans.start <= byte) & (byte < spans.end)).any():
+                return sweep.touches[0]
+    return candidates[0].touches[0]

@@ -6,10 +6,11 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from outboard.config.limits import ANALYSIS_SECONDS, MESSAGE_BYTES
 from outboard.kernels.analyst import Analyst
-from outboard.protocol.analysis import Answer, Question, decode_questions
+from outboard.protocol.analysis import Analysed, Answer, Question, decode_questions
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import encode
 from outboard.transport.spawn import inherited_channel
@@ -30,6 +31,9 @@ def main(arguments: Sequence[str]) -> None:
                     if len(body) > MESSAGE_BYTES:
                         body = encode([analyst.give_up(question, "the answer is too large")])
                     channel.socket.sendall(Frame(body).pack())
+                    if isinstance(answer, Analysed) and answer.kernels:
+                        # Load numpy while the program is still setting up its first launch.
+                        import_module("outboard.kernels.proof")
 
 
 def answer_in_time(analyst: Analyst, question: Question, seconds: float) -> Answer | None:
