@@ -41,14 +41,14 @@ class Analysis:
     def idle(self) -> bool:
         return not self._asked
 
-    def built(self, program: Program) -> None:
-        """Where launches may be split, a summary is wanted from the start."""
+    def building(self, program: Program) -> None:
+        """Where launches may be split, a summary is wanted by the time that the build ends."""
         if len(self._engine.members) > 1:
             self.summarise(program)
 
     def summarise(self, program: Program) -> bool:
         """Ask for a program's summary, once. True when it has come, or never will."""
-        if self.enabled and program not in self._begun and program.kernels:
+        if self.enabled and program not in self._begun:
             self._begun.add(program)
             self._open.add(program)
             self._analyse(program, None)
@@ -70,6 +70,7 @@ class Analysis:
             program.pinned |= not answer.portable
             if answer.parts and not program.parts:
                 program.parts = self._engine.programs.new(answer.parts)
+            program.outlines = answer.kernels
             for kernel in program.kernels.values():
                 _outline(kernel, answer.kernels.get(kernel.name))
 
@@ -160,6 +161,7 @@ class Analysis:
         self._begun.discard(program)
         self._open.discard(program)
         self._surveyed.pop(program, None)
+        program.outlines = {}
         for kernel in program.kernels.values():
             _outline(kernel, None)
 

@@ -169,6 +169,8 @@ class Engine:
     def build(self, recipe: m.Recipe, ticket: Ticket) -> Program:
         program = self.programs.new(recipe, ticket)
         self.programs.build(program)
+        if self.programs.is_live(program):
+            self.analysis.building(program)
         return program
 
     def forget(self, program: Program) -> None:

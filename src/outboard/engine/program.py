@@ -44,7 +44,7 @@ class Kernel:
         self.habits = tuple(Habit() for _ in signature.parameters)
         self.signatures: dict[Member, m.Signature] = {}
         """Its signature on each member that has built it."""
-        self.outline: Outline | None = None
+        self.outline: Outline | None = program.outlines.get(self.name)
         self.history: History | None = None
         self.proofs: dict[object, Proof | None] = {}
         """By `Launching.key` and shares. None while the analyst is at work."""
@@ -60,6 +60,7 @@ class Program:
         self.ticket = ticket
         self.built = m.Built(identity, cl.BUILD_PROGRAM_FAILURE, "")
         self.kernels: dict[str, Kernel] = {}
+        self.outlines: dict[str, Outline] = {}
         self.sent = 0
         """A bit for each member whose present session has been asked to build it."""
         self.sent_at: dict[Member, float] = {}
@@ -138,7 +139,6 @@ class Programs:
         answers = list(program.answers.values())
         if success := next((built for built in answers if not built.status), None):
             self._finish(program, success)
-            self._engine.analysis.built(program)
         elif not self.awaited(program):
             log = "No device is available to build this program."
             nobody = m.Built(program.id, cl.OUT_OF_RESOURCES, log)
