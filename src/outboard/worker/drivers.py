@@ -30,7 +30,8 @@ def devices() -> list[Native]:
     """Every device but Outboard's, in the order of preference that an index refers to."""
     found: list[Native] = []
     with suppress(cl.Error):
-        for platform in cl.get_platforms():
+        # A driver that both of the loader's variables name is listed twice.
+        for platform in dict.fromkeys(cl.get_platforms()):
             with suppress(cl.Error):
                 if platform.name != "Outboard":
                     found += platform.get_devices()
