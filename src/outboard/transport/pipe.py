@@ -14,6 +14,7 @@ from outboard.transport.channel import Channel
 _TLS_RECORD = 16 * KIB
 _TURN_BYTES = MIB  # Then the other direction, and the channel, get their turn.
 _SPIN_SECONDS = 300e-6
+_CROWDED_SECONDS = 0.2
 _NOT_NOW = (ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -35,6 +36,7 @@ class Pipe:
         self._watched: tuple[int, int] | None = None
         self._more_to_write = False
         self._brisk = False
+        self._crowded_until = 0.0
 
     def attach(self, connection: ssl.SSLSocket, greeting: bytes) -> None:
         self.detach()
@@ -87,11 +89,14 @@ class Pipe:
     def _wait(self, now: float, until: float) -> list[tuple[int, int]]:
         """Waking from sleep costs more than a small frame, so spin while answers come quickly."""
         poll, soon = self._poll.poll, now + _SPIN_SECONDS
-        while self._brisk and now < soon:
+        while self._brisk and self._crowded_until < now < soon:
             os.sched_yield()
-            if ready := poll(0):
+            ready, now = poll(0), monotonic()
+            # Yielding to a process that is not part of the exchange costs its whole time slice.
+            if now > soon + _SPIN_SECONDS:
+                self._crowded_until = now + _CROWDED_SECONDS
+            if ready:
                 return ready
-            now = monotonic()
         ready = poll(max(0.0, until - now) * 1000)
         self._brisk = monotonic() < soon
         return ready
