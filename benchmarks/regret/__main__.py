@@ -32,8 +32,8 @@ POLICIES = {
     "0.5": "half",
 }
 REAL_CASES = 32
-REAL_SECONDS = (0.015, 0.35)
-"""Real cases are drawn from those whose launches, all local and all remote, lie in this range."""
+REAL_SECONDS = (0.05, 0.2)
+"""Real cases are drawn from those whose local launches lie in this range, to keep the study short."""
 
 
 class Study:
@@ -94,7 +94,7 @@ class Study:
                 for case in candidates
                 if case.pool == pool
                 and least < self.fixed(case)["0"] < most
-                and self.fixed(case)["1"] < most
+                and self.fixed(case)["1"] < 1.5 * most
             ]
             chosen += fit[: REAL_CASES // 2]
         return chosen

@@ -13,7 +13,7 @@ import pyopencl as cl
 from benchmarks.regret.workloads import GROUP, KINDS, SIZES, STEPS, Workload
 
 BANDS = 16
-FINALISTS = 3
+FINALISTS = 2
 
 
 class Program:
@@ -61,7 +61,9 @@ def sweep(program: Program) -> dict[str, float]:
 
     def seconds(share: float, count: int) -> float:
         pool.engine.placement.share = share
-        return statistics.median([program.step() for _ in range(1 + count)][1:])
+        if program.workload.iterated:
+            program.step()  # Its data moves to the new cut.
+        return statistics.median(program.step() for _ in range(count))
 
     for share in (0, 1, 0.5):
         seconds(share, 1)

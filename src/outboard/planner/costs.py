@@ -22,7 +22,7 @@ class Curve:
 
     def __init__(self, slabs: int) -> None:
         self.timings = 0
-        self.error = 1.0
+        self.error = 0.0
         """How far off recent predictions were, as a share of the time taken."""
         self._grains = [0] * slabs
         """The width of the narrowest run that each slab was timed in, or 0."""
@@ -39,6 +39,11 @@ class Curve:
     @property
     def whole(self) -> float:
         return self._scale * self._sums[-1]
+
+    @property
+    def outlined(self) -> bool:
+        """Whether it has been timed on some part of the range by itself."""
+        return any(0 < grain < len(self._grains) for grain in self._grains)
 
     def charted(self, low: int, high: int) -> bool:
         """Whether these slabs have been timed apart from the rest of the range."""

@@ -18,8 +18,7 @@ from outboard.planner.routes import PIECE_SECONDS, Route
 _BITE = 1 / 3
 """The part of its fair share of what is left that a member is given at a time."""
 
-_LEAST_SECONDS = 6 * PIECE_SECONDS
-_LEAST, _MOST = 1 / 48, 1 / 6
+_MOST = 1 / 6
 """A chunk's time, as a share of the launch's."""
 
 _BLIND = 1 / 6
@@ -69,6 +68,8 @@ class Fixed:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self.last: dict[int, Chunk] = {}
+        """Each member's last chunk."""
 
     def foreseen(self) -> Iterator[tuple[int, int, int]]:
         return (share[:3] for share in self._layout)
@@ -76,7 +77,9 @@ class Fixed:
     def chunks(self, now: float) -> Iterator[Chunk]:
         for member, low, high, pieces in self._layout:
             for n in range(pieces):
-                yield Chunk(member, *(low + (high - low) * k // pieces for k in (n, n + 1)))
+                bounds = low + (high - low) * n // pieces, low + (high - low) * (n + 1) // pieces
+                self.last[member] = Chunk(member, *bounds, now)
+                yield self.last[member]
 
 
 Clocks = tuple[float, float, float]
@@ -174,7 +177,7 @@ class Guided:
         # A member that was passed over may be needed after all, if the others run late.
         idle = not all(lane.chunks for lane in self._lanes)
         soonest = min(lane.next_news for lane in self._lanes)
-        self.alarm = soonest + (soonest - self._began) / 8 + _LEAST_SECONDS if idle else math.inf
+        self.alarm = soonest + (soonest - self._began) / 8 + 4 * PIECE_SECONDS if idle else math.inf
 
     def _next(self, lane: _Lane, count: int) -> tuple[int, int]:
         return (self._low, self._low + count) if lane.front else (self._high - count, self._high)
@@ -192,6 +195,8 @@ class Guided:
         own = offers.pop(lane)
         others = list(offers.values())
         count = self._bite(lane, own, _level([own, *others], self.left))
+        if not count:
+            return 0
 
         def ending(count: int, start: float = now) -> float:
             return lane.after(lane.clocks, start, lane.route.stages(*self._next(lane, count)))[2]
@@ -213,7 +218,10 @@ class Guided:
     def _bite(self, lane: _Lane, offer: tuple[float, float], end: float) -> int:
         """The slabs in a member's next chunk, if all members are to be done at `end`."""
         route, (free, pace), span = lane.route, offer, end - self._began
-        least = max(_LEAST_SECONDS, _LEAST * span, route.link.round_trip / 4, route.least * pace)
+        # What chunks cost grows with their count, and what they correct shrinks with it.
+        least = max(
+            2 * (PIECE_SECONDS * max(span, 0)) ** 0.5, route.link.round_trip / 4, route.least * pace
+        )
         seconds = max(min((end - free) * _BITE, _MOST * span), least)
         if end - free < 1.5 * seconds:
             seconds = end - free
@@ -221,6 +229,8 @@ class Guided:
         taken = max(route.stages(*self._next(lane, count)))
         count = min(max(round(count * min(seconds / taken, 2)), 1), self.left)
         if not any(each.route.curve.charted(*self._next(lane, count)) for each in self._lanes):
+            if len(lane.chunks) >= 2 + route.link.remote:
+                return 0
             count = min(count, max(lane.blind, min(route.least, 3 * lane.blind)))
         if lane.venture < math.inf:
             count = min(count, max(1, int(lane.venture) // (1 if lane.given else 2)))

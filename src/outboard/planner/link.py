@@ -1,6 +1,7 @@
 """How long bytes take to reach a member and to come back, from what its courier has measured."""
 
 import math
+from collections import deque
 
 from outboard.config.limits import KIB
 from outboard.protocol import messages as m
@@ -17,6 +18,8 @@ _HANDLING = 0.7e-9
 _NEWS = 1.08
 _UPHEAVAL = 1.5
 _CALM_SECONDS = 5.0
+_BLIP_SECONDS = 0.1
+_RECENT = 32
 _EVIDENCE_BYTES = 4 * KIB
 
 
@@ -61,6 +64,7 @@ class Link:
         self.squeezes: tuple[Squeeze, Squeeze] | None = None
         """Whose bytes it is carrying."""
         self._remembered: tuple[float, float, float] | None = None
+        self._recent: deque[tuple[float, float, float]] = deque()
         self._told = (self.up, self.down, self.round_trip)
         self._report = m.Link(0, 0, 0, 0, 0, 0, 0)
 
@@ -76,7 +80,13 @@ class Link:
         usual = (up or down or _WINDOW_BYTES / self.round_trip,) * 2
         if self._remembered and not _apart(self.round_trip + 1e-3, self._remembered[2] + 1e-3, 2):
             usual = self._remembered[:2]
-        self.up, self.down = up or usual[0], down or usual[1]
+        # A busy processor makes a link seem slow for a moment, so a fall must last to count.
+        recent = self._recent
+        recent.append((now, up, down))
+        while len(recent) > 1 and (recent[1][0] <= now - _BLIP_SECONDS or len(recent) > _RECENT):
+            recent.popleft()
+        self.up = max(each[1] for each in recent) or usual[0]
+        self.down = max(each[2] for each in recent) or usual[1]
         self.measured = bool(up or down)
 
         plain = (report.plain_sent - last.plain_sent, report.plain_received - last.plain_received)

@@ -14,6 +14,9 @@ from outboard.planner.routes import Route
 _LOYALTY = 0.015
 """A new plan must win by this much: steady cuts keep data, and the pipe's copies, useful."""
 
+_RISK = 0.02
+"""A split ends with its slowest member, so noise can only lengthen it."""
+
 
 class Share(NamedTuple):
     member: int
@@ -94,6 +97,7 @@ def price(layout: Layout, among: Sequence[Route], outlook: Outlook) -> Plan:
         loyalty = _LOYALTY * joules
     else:
         score = seconds + (once + ending) / outlook.horizon + parted * outlook.setup
+        score += _RISK * seconds * (len(layout) > 1)
         loyalty = _LOYALTY * (seconds - max(routes[share.member].ready for share in layout))
     return Plan(score - loyalty * (layout == outlook.incumbent), layout, seconds, once, joules)
 

@@ -9,11 +9,14 @@ from outboard.planner.costs import Curve
 from outboard.planner.energy import Power
 from outboard.planner.link import Link, Squeeze
 
-PIECE_SECONDS = 300e-6
+PIECE_SECONDS = 600e-6
 """What one more part costs the client, the pipe and the worker."""
 
+_PART_SECONDS = 200e-6
 _COURIER_SECONDS = 25e-6
 _PIECES = 8
+_SLACK = 0.25
+"""The most that a prediction is moved by past errors, one of which may have been a stall."""
 
 
 @dataclass(slots=True)
@@ -40,6 +43,8 @@ class Route:
     halo: float = 0
     halo_delay: float = 0
     """If it runs only some: seconds to fetch what other members made last time, and the delay."""
+    slack: float = 0
+    """How much later than predicted its parts have lately ended."""
     hope: tuple[float, float, float] = (1, 1, 1)
     """Factors on its uploads, its compute and its downloads."""
 
@@ -96,15 +101,16 @@ class Route:
         pieces = 1
         if self.link.remote:
             pieces = max(
-                1, min(int((others / PIECE_SECONDS) ** 0.5), most, (high - low) // self.least)
+                1, min(int((others / PIECE_SECONDS) ** 0.5 + 0.3), most, (high - low) // self.least)
             )
         delay = self.link.round_trip * self.waits
         if self.halo and high - low < self.slabs:
             delay = max(delay - self.halo_delay, 0)
-        overhead = PIECE_SECONDS * (pieces - (high - low == self.slabs))
+        overhead = PIECE_SECONDS * (pieces - 1) + _PART_SECONDS * (high - low < self.slabs)
         overhead += _COURIER_SECONDS * self.link.remote
         fixed = self.ready + delay + self._lead(high - low) + overhead
-        return fixed + longest + others / pieces, pieces
+        seconds = fixed + longest + others / pieces
+        return seconds + min(max(self.slack, -_SLACK * seconds), _SLACK * seconds), pieces
 
     def joules(self, low: int, high: int, power: Power) -> float:
         """Modelled. The radio's tail belongs to the whole plan, and is left out."""

@@ -30,7 +30,7 @@ _LONG_SECONDS = 0.25
 """Launches past the first go out in chunks if predictions are in doubt; past the second, always."""
 
 _DOUBT = 0.1
-_CHUNKS_SECONDS = 0.004
+_CHUNKS_SECONDS = 0.012
 _WORTH = 0.9
 """A trial, an upload ahead or a probe needs the prospect of a score this much lower."""
 
@@ -194,12 +194,17 @@ class Chooser:
                 return False
         # Chunks cost the client time, so the shorter the launch, the more doubt it takes.
         bearable = _DOUBT + _CHUNKS_SECONDS / plan.seconds
-        return plan.seconds >= _LONG_SECONDS or any(
-            not route.curve.charted(share.low, share.high)
-            or route.curve.error > bearable
-            or (route.exposed and not route.link.calm(self._now) and bearable < 2 * _DOUBT)
-            for route, share in zip(used, plan.layout, strict=True)
+        return (
+            plan.seconds >= _LONG_SECONDS
+            or not all(route.curve.outlined for route in used)
+            or any(self._doubt(route) > bearable for route in used)
         )
+
+    def _doubt(self, route: Route) -> float:
+        """By what share a prediction may be off. A link that has just changed may halve again."""
+        up, compute, down = route.stages(0, route.slabs)
+        on_link = 0 if route.link.calm(self._now) else (up + down) / (up + compute + down)
+        return max(route.curve.error, on_link / 2)
 
     def _ahead(
         self, plan: Plan, hopes: list[Plan], routes: list[Route]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from outboard.engine.habits import Habit
 from outboard.engine.launch import joined
 from outboard.planner.costs import Costs
+from outboard.planner.dealing import Fixed
 from outboard.planner.guess import Device
 from outboard.planner.learned import Record
 from outboard.planner.link import Squeeze
@@ -112,9 +114,25 @@ class Shape:
         self.expires = 0.0
         self.epoch = 0
         """Its choices are dropped at that count of launches, at that time, or in another epoch."""
+        self.witness: tuple[Choice, Fixed] | None = None
+        """Its latest split, if that began with all members free and nothing to move only once."""
+        self._slacks: dict[int, deque[float]] = defaultdict(lambda: deque([0.0], 3))
         self.awaited: float | None = None
         """Until when it waits for a member that is about to be ready."""
         self._joins: dict[tuple[int, int], Part] = {}
+
+    def slack(self, member: int) -> float:
+        return sorted(self._slacks[member])[(len(self._slacks[member]) - 1) // 2]
+
+    def note_slack(self) -> None:
+        """Compare how the latest split went with what its timings would now predict."""
+        if self.witness:
+            (choice, fixed), self.witness = self.witness, None
+            routes = {route.member: replace(route, slack=0) for route in choice.routes}
+            for member, low, high, pieces in choice.plans[0].layout:
+                if not (last := fixed.last[member]).owed:
+                    predicted, _ = routes[member].finish(low, high, pieces)
+                    self._slacks[member].append(last.ended - last.issued - predicted)
 
     def part(self, low: int, high: int) -> Part:
         if (low, high) not in self._joins:

@@ -12,6 +12,7 @@ from outboard.engine.auto.history import History, Shape
 from outboard.engine.auto.shapes import Shapes
 from outboard.engine.auto.traffic import expected_reads
 from outboard.engine.chunks import Dealer
+from outboard.planner.dealing import Fixed
 from outboard.planner.energy import Power
 from outboard.planner.guess import trained
 from outboard.planner.learned import Estimator, Learned
@@ -126,6 +127,7 @@ class Auto:
         if shape is None:
             return False
         launch.narrow(shape.proof)
+        shape.note_slack()
         if awaited and self._worth_waiting(launch, history, shape, members, awaited):
             return False
 
@@ -238,6 +240,8 @@ class Auto:
         self._compiles += not history.record.parted
         history.record.parted = True
         schedule, wanted = choice.schedule(now, self.power), expected_reads(launch, choice.wanted)
+        if isinstance(schedule, Fixed) and choice.lasting and not any(queues):
+            shape.witness = (choice, schedule)
         issued = partial(self._issued, launch, choice, watch)
         return Dealer(launch, shape.proof, shape.part, schedule, wanted, issued).deal()
 

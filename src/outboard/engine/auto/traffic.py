@@ -108,7 +108,7 @@ class Traffic:
         squeezes = history.squeezes(device)
         timed = history.record.timed_on(device)
         route = Route(gauge.member.index, costs.slabs, costs.curve(device), link, squeezes, timed)
-        route.waits = history.waits()
+        route.waits, route.slack = history.waits(), self._shape.slack(route.member)
         route.shared, route.inward, route.outward = self.fresh.common, self.fresh.spread, self.read
         return route
 
