@@ -25,7 +25,7 @@ _PICTURES, _PICTURE_BYTES = 12, 1920 * 1080 * 4
 _FRAME = (1080, 1920, 3)
 
 
-def _both(rig: Rig, command: Command, link: str) -> tuple[Run, Run, bytes]:
+def _both(rig: Rig, command: Command, link: str | None) -> tuple[Run, Run, bytes]:
     """A native run, a run through Outboard, and the output of both."""
     native = rig.measure(command)
     expected = output(rig)
@@ -80,6 +80,7 @@ def mandelbrot(rig: Rig, chosen: argparse.Namespace) -> None:
 def frames(rig: Rig, chosen: argparse.Namespace) -> None:
     program, chance = rig.compile(HERE / "gpu_frames.c"), np.random.default_rng()
     transfer = np.prod(_FRAME) / PROFILES["lan"].up.rate
+    loops = [("lan", 4, 0), ("lan", 4, chosen.work), ("lan", 1, 0), (None, 4, chosen.work)]
     contents = {
         "noise": lambda: chance.integers(0, 256, (chosen.frames, *_FRAME), np.uint8),
         "camera": lambda: np.stack([*video(chance, chosen.frames, *_FRAME)]),
@@ -88,13 +89,21 @@ def frames(rig: Rig, chosen: argparse.Namespace) -> None:
     def rows() -> Iterator[list[object]]:
         for content, make in contents.items():
             make().tofile(rig.folder / "input")
-            for depth, work in ((3, 0), (3, chosen.work), (1, 0)):
-                native, ours, _ = _both(rig, [program, chosen.frames, depth, work], "lan")
+            for link, depth, work in loops:
+                native, ours, _ = _both(rig, [program, chosen.frames, depth, work], link)
                 kernel, rate = native.figures()["kernel"], ours.figures()["rate"]
-                allowed = 1 / max(transfer, kernel)
-                yield [content, depth, kernel * 1e3, allowed, rate, rate / allowed]
+                allowed = 1 / max(transfer if link else 0, kernel)
+                yield [
+                    content,
+                    link or "loopback",
+                    depth,
+                    kernel * 1e3,
+                    allowed,
+                    rate,
+                    rate / allowed,
+                ]
 
-    head = "frames; under way at once; kernel, ms; slowest stage, frames/s; Outboard; share"
+    head = "frames; link; under way at once; kernel, ms; slowest stage, frames/s; Outboard; share"
     table(head.split("; "), rows())
 
 

@@ -3,7 +3,11 @@
 import mmap
 from collections import defaultdict
 
+from outboard.config.limits import MIB
 from outboard.protocol.messages import ProtocolError
+
+RESIDENT_BYTES = 32 * MIB
+"""Pages up to here are never returned: a worker may have lent them to its device."""
 
 _SMALLEST = 16384
 
@@ -46,7 +50,8 @@ class Arena:
         for slot, free in sorted(self._warm.items()):
             while len(free) * slot > keep:
                 at = free.pop()
-                self._memory.madvise(mmap.MADV_REMOVE, at, slot)
+                if at >= RESIDENT_BYTES:
+                    self._memory.madvise(mmap.MADV_REMOVE, at, slot)
                 self._cold[slot].append(at)
             keep -= len(free) * slot
 

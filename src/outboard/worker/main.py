@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
 
 def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
     device, folder, limit = options.device, options.confine, options.memory
-    arena = Arena(spawn.inherited_memory())
+    shared = spawn.inherited_memory()
     output = Output()
     if device and presence.is_path(device) and os.path.exists(device):
         device = os.path.abspath(device)
@@ -55,11 +55,13 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
     try:
         loader.prepare(device)
         os.chdir("/")
-        from outboard.worker import drivers, session
+        from outboard.worker import drivers, pinning, session
 
         queue = drivers.choose(device, options.index)
     except (loader.NoDevice, ImportError) as error:
         return Lost(str(error), "refused")
+    # A server's worker has time for this while it is a spare, and its slots are few and reused.
+    arena = pinning.best_arena(shared, spawn.MEMORY_FILE, queue) if folder else Arena(shared)
     description = drivers.describe(queue)
     if options.offer is not None:
         others = [
@@ -77,7 +79,7 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
     except (ProtocolError, msgspec.DecodeError) as error:
         return Lost(f"the worker was sent a bad message: {error}.", "refused")
     except session.DeviceLost as error:
-        return Lost(f"a kernel failed on the device ({error}). Check its memory accesses.", "crash")
+        return Lost(f"a kernel crashed its worker ({error}). Check its memory accesses.", "crash")
 
 
 def _calm_other_threads() -> None:

@@ -40,6 +40,7 @@ class Memory:
         self._buffers: dict[int, Buffer] = {}
         self._spare: deque[Buffer] = deque()
         self._limit = math.inf if limit is None else limit
+        self._capacity = queue.device.global_mem_size
         self._used = 0
         self._lingering = 0
         """Bytes that were freed, but that spares or queued commands may still hold."""
@@ -47,6 +48,8 @@ class Memory:
     def allocate(self, number: int, size: int) -> None:
         if number in self._buffers or size <= 0:
             raise Refusal(c.INVALID_VALUE, f"buffer {number} exists already, or has no size")
+        if size > self._capacity:  # NVIDIA's driver would object only at the first use.
+            raise Refusal(c.INVALID_BUFFER_SIZE, f"{size} bytes are more than the device has")
         spare = next((buffer for buffer in self._spare if buffer.size == size), None)
         if spare:
             self._spare.remove(spare)
