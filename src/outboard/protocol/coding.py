@@ -75,7 +75,7 @@ class Index:
 
 class Encoder:
     def __init__(self, copies: int, clock: Callable[[], float], index: Index | None) -> None:
-        self.filters_loaded = True
+        self.filters_loaded = self.peer_filters_loaded = True
         """Set to False while importing them would hold up a payload."""
         self.filters_wanted = False
         self._copies = Copies(copies)
@@ -124,8 +124,9 @@ class Encoder:
         from outboard.protocol.packing import Packer
 
         self._packer = self._packer or Packer(self._clock)
-        packed = self._packer.pack(plain, data, old, element, rate, self.filters_loaded)
-        self.filters_wanted = self._packer.filters_wanted
+        warm = self.filters_loaded and self.peer_filters_loaded
+        packed = self._packer.pack(plain, data, old, element, rate, warm)
+        self.filters_wanted |= self._packer.filters_wanted
         return packed
 
 

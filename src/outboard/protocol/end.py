@@ -54,6 +54,7 @@ class End(ABC):
         self._place = 0
         self._told = 0
         self._told_rate = 0.0
+        self._told_loaded = True
         self._peer_lag = math.inf
         self._greeting_trip = math.inf
         self._best_rate = self._coding_rate = 0.0
@@ -89,7 +90,7 @@ class End(ABC):
         """The next bytes to write. A frame is coded only now, for the link as it now is."""
         outbox = self.outbox
         if not outbox.unwritten:
-            if self._report_due:
+            if self._report_due or self._told_loaded != self.encoder.filters_loaded:
                 self._report()
             elif not self._waiting:
                 return None
@@ -135,7 +136,8 @@ class End(ABC):
     def _report(self, padding: int = 0) -> None:
         self._report_due, self._told_rate = False, self.meter.rate
         lag = self.meter.lag if self.meter.lag < math.inf else None
-        self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding)))
+        self._told_loaded = self.encoder.filters_loaded
+        self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding), self._told_loaded))
 
     def _carry(self, frame: Frame) -> None:
         body, at, size, room, count, key, element = frame
@@ -186,11 +188,13 @@ class End(ABC):
     def _unpack(self, payload: Payload) -> bytes | None:
         copy = self._decoder.payload(payload, self.arena.slice(self._place, payload.size))
         self.plain_received += payload.size
+        self.encoder.filters_wanted |= payload.planes is not None
         self.meter.decoded(self._clock() - self.heard)
         return copy
 
     def _take_report(self, report: Report, now: float) -> None:
         self._reviewed = True
+        self.encoder.peer_filters_loaded = report.filters_loaded
         if report.lag is not None:
             self._peer_lag = report.lag
         if not report.rate:

@@ -53,8 +53,13 @@ class Packer:
     def pack(
         self, plain: Payload, data: bytes, old: bytes | None, element: int, rate: float, warm: bool
     ) -> Payload:
-        """Returns `plain` if raw is best. `old` is its base; `warm`, whether numpy is loaded."""
-        warm = warm or len(data) / rate > _IMPORT_SECONDS
+        """Returns `plain` if raw is best. `old` is its base; `warm`, that both ends have numpy."""
+        if not warm and len(data) / rate > _IMPORT_SECONDS:
+            squeezed = self._squeeze(data)
+            warm = len(squeezed) / rate > _IMPORT_SECONDS
+            if not warm and len(squeezed) < 0.98 * len(data) and data != old:
+                self.filters_wanted = True
+                return replace(plain, planes=(squeezed,))
         payload = plain
         slices, old_slices = _slices(data), _slices(old or b"")
         if old and any(map(bytes.__eq__, slices, old_slices)):

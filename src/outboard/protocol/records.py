@@ -132,6 +132,8 @@ class Report(Record, tag=1):
     lag: Seconds | None
     """The least time from stamp to arrival, which includes the difference between the clocks."""
     padding: bytes = b""
+    filters_loaded: bool = True
+    """Whether the sender can undo a filter without first waiting for an import."""
 
 
 class Miss(Record, tag=2):
