@@ -196,11 +196,13 @@ class Rig:
     def settle(self) -> None:
         """Wait until the server has its next spare worker, which it starts as a session ends."""
         _ = self.address
-        calm = 0
-        while calm < 8:
+        calm, deadline = 0, time.monotonic() + 30  # Another client may keep it busy.
+        while calm < 8 and time.monotonic() < deadline:
             time.sleep(0.01)
             try:
-                busy = any(each.status() in _BUSY for each in self.processes())
+                processes = self.processes()
+                in_session = any(each.raddr for each in processes[0].net_connections("tcp"))
+                busy = in_session or any(each.status() in _BUSY for each in processes)
             except psutil.NoSuchProcess:
                 busy = True
             calm = 0 if busy else calm + 1
