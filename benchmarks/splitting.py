@@ -21,7 +21,7 @@ from outboard.kernels.analyst import Analyst
 from outboard.protocol.analysis import Analyse, Proof, Prove, Question
 from outboard.protocol.messages import BufferArgument, Recipe, Unit
 
-SIDES = {"product": 1024, "nbody": 24576, "mandelbrot": 192}
+SIDES = {"product": 1008, "nbody": 20480, "mandelbrot": 160}
 ONE_THREAD = {"POCL_MAX_PTHREAD_COUNT": "1"}
 LAUNCHES = 3
 

@@ -34,10 +34,11 @@ kernel void mandelbrot(global int *counts, global const float *unused, int n) {
     }
     counts[y * n + x] = k;
 }
-kernel void stencil(global float *to, global const float *from, int n) {
+// In integers, so that the grid stays noise and compression cannot flatter the count of bytes.
+kernel void stencil(global uint *to, global const uint *from, int n) {
     int x = get_global_id(0), y = get_global_id(1);
-    to[y * n + x] = 0.25f * (from[y * n + max(x - 1, 0)] + from[y * n + min(x + 1, n - 1)]
-        + from[max(y - 1, 0) * n + x] + from[min(y + 1, n - 1) * n + x]);
+    to[y * n + x] = rotate(from[y * n + max(x - 1, 0)] + from[y * n + min(x + 1, n - 1)], 7u)
+        + from[max(y - 1, 0) * n + x] + from[min(y + 1, n - 1) * n + x];
 }
 """
 
