@@ -74,6 +74,7 @@ def run_schedule(seed: int) -> Counter[str]:
         seen["parts"] += isinstance(record, Ran) and record.share < 1
         reason = record.decision.reason if isinstance(record, Ran) and record.decision else ""
         seen["chunks dealt"] += "chunks" in reason
+        seen["taken over"] += "late" in reason
         seen["runs replayed"] += isinstance(record, Ran) and record.replayed
     return seen
 

@@ -64,3 +64,25 @@ def test_a_server_lost_after_a_dealt_launch_is_replayed_from_the_right_inputs():
     pool.world.sleep(0.7)
     pool.world.machines[1].kill()
     pool.verify()
+
+
+@pytest.mark.parametrize("seconds", [0.04, 1])
+@pytest.mark.parametrize("when", [0, 0.1, 0.45])
+def test_the_local_member_takes_over_from_a_server_that_stalls(seconds, when):
+    pool = Pool(seconds, seconds, link="wifi")
+    pool.frames(4)
+    pool.world.clock.after(when * seconds, lambda: pool.world.machines[1].pipe.stall(3 + seconds))
+    assert max(pool.frames(2)) < 1.3 * seconds + 0.05
+    pool.world.sleep(4)
+    assert pool.frames(4)[-1] < 0.6 * seconds + 0.01
+    pool.world.machines[1].kill()
+    pool.verify()
+
+
+@pytest.mark.parametrize("kernel", ["accumulate", "masked"])
+def test_a_launch_that_changes_its_own_inputs_waits_out_a_stall(kernel):
+    pool = Pool(0.3, 0.3, link="wifi")
+    pool.frames(4, kernel)
+    pool.world.clock.after(0.05, lambda: pool.world.machines[1].pipe.stall(3))
+    assert pool.frame(kernel) > 3
+    pool.verify()

@@ -61,6 +61,8 @@ class Member:
         """Whether the outbox holds a transfer that should not wait for a batch to fill."""
         self.running: deque[tuple[int, Run | None]] = deque()
         self.downloads: deque[tuple[int, Blob]] = deque()
+        self.building: deque[int] = deque()
+        """The programs that it has been asked for and has not answered, oldest first."""
         self.probe: Blob | None = None
         """A download that only measures the link, so that nothing is lost with it."""
         self.sent = self.done = 0
@@ -199,6 +201,13 @@ class Member:
         blobs = [subject[1] for message, subject in self.outbox if type(message) is m.Read]
         blobs = [blob for _, blob in self.downloads] + blobs
         return runs, [blob for blob in blobs if blob is not self.probe]
+
+    def disown(self, task: object) -> None:
+        """Let a task's runs go on, with nobody waiting for them."""
+        for queue in (self.running, self.outbox):
+            for index, (first, run) in enumerate(list(queue)):
+                if getattr(run, "task", None) is task:
+                    queue[index] = (first, None)
 
     def withdraw(self) -> None:
         """Take back every unsent command that moves or changes bytes."""

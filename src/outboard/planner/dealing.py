@@ -33,7 +33,7 @@ _GAP = 0.01
 _DEPTH = 16
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Chunk:
     member: int
     low: int
@@ -75,7 +75,7 @@ class Fixed:
         return (share[:3] for share in self._layout)
 
     def chunks(self, now: float) -> Iterator[Chunk]:
-        for member, low, high, pieces in self._layout:
+        for member, low, high, pieces in () if self.last else self._layout:
             for n in range(pieces):
                 bounds = low + (high - low) * n // pieces, low + (high - low) * (n + 1) // pieces
                 self.last[member] = Chunk(member, *bounds, now)
@@ -146,6 +146,7 @@ class Guided:
         ]
         self._low, self._high = 0, routes[0].slabs
         self._began = now
+        self._long = max(lane.route.curve.whole for lane in self._lanes) > 300 * PIECE_SECONDS
         self._power = power
         self.alarm = math.inf
 
@@ -218,9 +219,10 @@ class Guided:
     def _bite(self, lane: _Lane, offer: tuple[float, float], end: float) -> int:
         """The slabs in a member's next chunk, if all members are to be done at `end`."""
         route, (free, pace), span = lane.route, offer, end - self._began
+        fewest = route.least if route.exposed else 1
         # What chunks cost grows with their count, and what they correct shrinks with it.
         least = max(
-            2 * (PIECE_SECONDS * max(span, 0)) ** 0.5, route.link.round_trip / 4, route.least * pace
+            2 * (PIECE_SECONDS * max(span, 0)) ** 0.5, route.link.round_trip / 4, fewest * pace
         )
         seconds = max(min((end - free) * _BITE, _MOST * span), least)
         if end - free < 1.5 * seconds:
@@ -231,7 +233,8 @@ class Guided:
         if not any(each.route.curve.charted(*self._next(lane, count)) for each in self._lanes):
             if len(lane.chunks) >= 2 + route.link.remote:
                 return 0
-            count = min(count, max(lane.blind, min(route.least, 3 * lane.blind)))
+            blind = min(lane.blind, self.left // 8 + 1) if self._long else lane.blind
+            count = min(count, max(blind, min(fewest, 3 * lane.blind)))
         if lane.venture < math.inf:
             count = min(count, max(1, int(lane.venture) // (1 if lane.given else 2)))
         return count

@@ -43,6 +43,8 @@ class Route:
     halo: float = 0
     halo_delay: float = 0
     """If it runs only some: seconds to fetch what other members made last time, and the delay."""
+    parting: float = 0
+    """What running only some slabs adds, by making the kernels before and after it wait."""
     slack: float = 0
     """How much later than predicted its parts have lately ended."""
     hope: tuple[float, float, float] = (1, 1, 1)
@@ -106,7 +108,9 @@ class Route:
         delay = self.link.round_trip * self.waits
         if self.halo and high - low < self.slabs:
             delay = max(delay - self.halo_delay, 0)
-        overhead = PIECE_SECONDS * (pieces - 1) + _PART_SECONDS * (high - low < self.slabs)
+        overhead = PIECE_SECONDS * (pieces - 1) + (_PART_SECONDS + self.parting) * (
+            high - low < self.slabs
+        )
         overhead += _COURIER_SECONDS * self.link.remote
         fixed = self.ready + delay + self._lead(high - low) + overhead
         seconds = fixed + longest + others / pieces

@@ -49,6 +49,8 @@ class Choice:
     """If it is dealt as it goes: the members, and the slabs that each is expected to run."""
     lasting: bool
     """Whether it may be used again."""
+    rescuable: bool
+    """Whether the local member should stand by, to take over from a server that stalls."""
     alone: list[float]
     """What the launch adds to its circuit's totals."""
     feeders: list[Output]
@@ -136,12 +138,18 @@ class Chooser:
             and self._promising(r, best)
         ]
         lasting = not (trial or ahead or best.once > _DOUBT * best.seconds)
+        # Standing by holds later commands, which costs nothing if the program waits anyway.
+        local = routes[0]
+        rescuable = (
+            not (local.link.remote or self._power or traffic.sources >> 1) and local.waits > 0.5
+        )
         return Choice(
             plans,
             routes,
             reason,
             lanes,
             lasting,
+            rescuable,
             alone,
             traffic.feeders,
             traffic.wanted,

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _SCRATCH = 0
 """The id of a probe's buffer, which no buffer of the program has."""
 
+_STALL_SECONDS = 600.0
 _PROBE_SECONDS = 0.005
 _PROBE_BYTES = (16 * KIB, 128 * KIB)
 _PROBE_PAUSE = (0.25, 30.0)
@@ -63,6 +64,10 @@ class Gauge:
     def supplying(self, seconds: float, now: float) -> None:
         """Bytes that no launch waits for will hold the link this long."""
         self._supplied_at = max(self._supplied_at, now) + seconds
+
+    def stalled(self, now: float) -> None:
+        """It has work that is no longer waited for. It is avoided until it has done that."""
+        self._supplied_at = now + _STALL_SECONDS
 
     def queue(self, now: float) -> float:
         """Seconds until it has done what it was given. What is overdue may take as long again."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from outboard.engine.auto.choosing import COMPILE_SECONDS, Choice, Chooser
 from outboard.engine.auto.decisions import Watch, decision
 from outboard.engine.auto.gauge import Gauge
@@ -16,6 +18,7 @@ from outboard.planner.dealing import Fixed
 from outboard.planner.energy import Power
 from outboard.planner.guess import trained
 from outboard.planner.learned import Estimator, Learned
+from outboard.planner.rescue import Rescue
 
 if TYPE_CHECKING:
     from outboard.engine.engine import Engine
@@ -243,7 +246,15 @@ class Auto:
         if isinstance(schedule, Fixed) and choice.lasting and not any(queues):
             shape.witness = (choice, schedule)
         issued = partial(self._issued, launch, choice, watch)
-        return Dealer(launch, shape.proof, shape.part, schedule, wanted, issued).deal()
+        rescue = None
+        if choice.rescuable and engine.placement.can_run_parts(launch, shape.proof, members[:1]):
+            rescue = Rescue(choice.routes, now, partial(self._stalled, launch))
+        return Dealer(launch, shape.proof, shape.part, schedule, rescue, wanted, issued).deal()
+
+    def _stalled(self, launch: Launching, member: int) -> None:
+        self.gauges[member].stalled(self._engine.now())
+        if launch.decision:
+            launch.decision = replace(launch.decision, reason="a server was late with its part")
 
     def _account(self, launch: Launching, history: History, shape: Shape, choice: Choice) -> None:
         plan, circuit, stamps = choice.plans[0], history.circuit, history.stamps
@@ -273,6 +284,8 @@ class Auto:
         """What may follow a launch without delaying it."""
         if watch:
             watch.issued(launch)
+            if not launch.pending:
+                watch.count()
         if not (choice.ahead or choice.probes):
             return
         transfers, now = self._engine.transfers, self._engine.now()

@@ -116,25 +116,23 @@ class Traffic:
         """Add what passes between members."""
         servers = [route for route in routes if route.link.remote]
         for route in routes:
-            # A local member's neighbour is the first server.
+            # The local member's neighbour is the first server.
             far = route if route.link.remote or not servers else servers[0]
-            route.halo = (
-                far.sending(self.own.common) if far is route else far.fetching(self.own.common)
-            )
+            route.halo = (far.sending if far is route else far.fetching)(self.own.common)
             route.halo_delay = far.link.round_trip * (1 + route.waits) / 2
-            if (
-                home is None
-                or home == route.member
-                or not (self.fed.spread + self.fed.common + self.passed)
-            ):
-                continue
-            there = self._gauges[home].link
-            route.shared += self.fed.common
-            route.inward += self.fed.spread
-            route.outward = max(route.outward, self.passed)
-            route.relay = self.fed.common * there.down_seconds() + there.round_trip
-            route.detour = self.fed.spread * there.down_seconds() + self.passed * there.up_seconds()
-            route.waits = 1
+        if home is None or not (self.fed.spread or self.fed.common or self.passed):
+            return
+        there = self._gauges[home].link
+        for route in routes:
+            route.parting = max(each.link.round_trip for each in routes)
+            if route.member != home:
+                route.shared += self.fed.common
+                route.inward += self.fed.spread
+                route.outward = max(route.outward, self.passed)
+                route.relay = self.fed.common * there.down_seconds() + there.round_trip
+                route.detour = self.fed.spread * there.down_seconds()
+                route.detour += self.passed * there.up_seconds()
+                route.waits = 1
 
     def supplying(self, share: Share) -> float:
         """Seconds to bring a member what it lacks right now."""
