@@ -103,6 +103,25 @@ def test_array_and_buffer_images(worker, built):
     assert worker.read(out) == ints(12, 8)
 
 
+def test_a_kernel_writes_every_layer_of_an_array(worker):
+    built = worker.build("""kernel void mark(write_only image1d_array_t a) {
+        write_imageui(a, (int2)(0, get_global_id(0)), (uint4)(9));
+    }""")
+    pixels = worker.buffer(16, bytes(range(16)))
+    array = image(pixels, c.MEM_OBJECT_IMAGE1D_ARRAY, (2, 2, 1))
+    assert worker.run(launch(built, "mark", array, size=(2,))) == []
+    assert worker.read(pixels) == bytes([9, 9, 9, 9, 4, 5, 6, 7, 9, 9, 9, 9, 12, 13, 14, 15])
+
+
+@pytest.mark.parametrize("stage", ["build", "link"])
+def test_a_kernel_with_no_parameters_builds_beside_others(worker, stage):
+    source = b"kernel void idle(void) {}\nkernel void where(global int *x) { *x = __LINE__; }"
+    built, out = worker.make(m.Recipe((m.Unit(source, ""),), stage=stage)), worker.buffer(4)
+    assert {k.name: len(k.parameters) for k in built.kernels} == {"idle": 0, "where": 1}
+    assert worker.run(launch(built, "idle"), launch(built, "where", out)) == []
+    assert worker.read(out) == ints(2)
+
+
 def test_output_names_its_launch_and_is_bounded(worker):
     built = worker.build('kernel void say(int n) { printf("%200d\\n", n); }')
     first, second = worker.run(launch(built, "say", ints(1)), launch(built, "say", ints(2)))

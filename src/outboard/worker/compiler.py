@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from blake3 import blake3
+from msgspec.structs import replace
 
 from outboard.cl import constants as c
 from outboard.cl.errors import error_name
@@ -30,13 +31,10 @@ def build(queue: Native, number: int, recipe: Recipe) -> tuple[Built, dict[str, 
         raise Refusal(c.INVALID_VALUE, f"a recipe to {recipe.stage} has the wrong count of units")
     logs: list[str] = []
     try:
-        programs = [_compile(queue, unit, recipe.stage == "build", logs) for unit in recipe.units]
-        program = programs[0]
-        if recipe.stage in ("library", "link"):
-            program = _link(queue, programs, recipe, logs)
         if recipe.stage in ("compile", "library"):
+            _make(queue, recipe, logs)
             return Built(number, 0, _join(logs)), {}
-        kernels = {kernel.function_name: kernel for kernel in _kernels(program)}
+        program, kernels = _executable(queue, recipe, logs)
         samplers = _sampler_types(recipe)
         signatures = tuple(_signature(each, queue.device, samplers) for each in kernels.values())
     except native.Error as error:
@@ -83,11 +81,40 @@ def _evaluate(
     return {name: value if defined else None for name, (defined, value) in pairs}
 
 
-def _compile(queue: Native, unit: Unit, whole: bool, logs: list[str]) -> Native:
+def _executable(queue: Native, recipe: Recipe, logs: list[str]) -> tuple[Native, dict[str, Native]]:
+    """Asked for argument info, NVIDIA's compiler fails on a kernel that has no parameters.
+
+    Those then come from a build without it, and the others from one where each has a parameter.
+    """
+    try:
+        program = _make(queue, recipe, logs)
+        return program, _kernels(program)
+    except (native.Error, Refusal):
+        if "Parsing error near '}'" not in _join(logs):
+            raise
+    logs.clear()
+    kernels = _kernels(program := _make(queue, recipe, logs, info=""))
+    bare = {name: kernel for name, kernel in kernels.items() if not kernel.num_args}
+    if bare != kernels:
+        prelude = "".join(f"#define {name}(none) {name}(int outboard_unused)\n" for name in bare)
+        units = (replace(u, source=f"{prelude}#line 1\n".encode() + u.source) for u in recipe.units)
+        logs.clear()
+        kernels = _kernels(program := _make(queue, replace(recipe, units=tuple(units)), logs))
+    return program, kernels | bare
+
+
+def _make(queue: Native, recipe: Recipe, logs: list[str], info: str = _ARGUMENT_INFO) -> Native:
+    programs = [_compile(queue, unit, recipe.stage == "build", logs, info) for unit in recipe.units]
+    if recipe.stage in ("library", "link"):
+        return _link(queue, programs, recipe, logs)
+    return programs[0]
+
+
+def _compile(queue: Native, unit: Unit, whole: bool, logs: list[str], info: str = "") -> Native:
     # A length of zero would tell the driver to look for a terminator.
     program = native._Program(queue.context, unit.source or b"\n")
     with _headers(unit.headers) as include:
-        options = f"{include} {unit.options} {_ARGUMENT_INFO}".strip().encode()
+        options = f"{include} {unit.options} {info}".strip().encode()
         try:
             (program._build if whole else program.compile)(options)
         finally:
@@ -144,9 +171,9 @@ def _join(logs: list[str]) -> str:
     return "\n".join(log for log in logs if log.strip())[:_LONGEST_LOG]
 
 
-def _kernels(program: Native) -> list[Native]:
+def _kernels(program: Native) -> dict[str, Native]:
     names = program.get_info(c.PROGRAM_KERNEL_NAMES)
-    return [native.Kernel(program, name) for name in names.split(";") if name]
+    return {name: native.Kernel(program, name) for name in names.split(";") if name}
 
 
 def _has_variables(program: Native, device: Native, recipe: Recipe) -> bool:

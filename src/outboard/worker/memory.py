@@ -15,6 +15,8 @@ _SMALLEST_CHARGE = 1024
 
 _ORIGIN = (0, 0, 0)
 _ARRAY_AXIS = {c.MEM_OBJECT_IMAGE1D_ARRAY: 1, c.MEM_OBJECT_IMAGE2D_ARRAY: 2}
+_BY_WAY_OF_THE_HOST = c.MEM_OBJECT_IMAGE1D_ARRAY
+"""NVIDIA's driver copies only the first layer of these between an image and a buffer."""
 
 
 class Buffer:
@@ -121,19 +123,33 @@ class Memory:
             self._drop_views(buffer)
 
     def load(self, buffer: Buffer, image: ImageArgument) -> None:
-        if image not in buffer.fresh and image.image_type != c.MEM_OBJECT_IMAGE1D_BUFFER:
+        if image in buffer.fresh or image.image_type == c.MEM_OBJECT_IMAGE1D_BUFFER:
+            return
+        queue, view = self.queue, buffer.views[image]
+        if image.image_type == _BY_WAY_OF_THE_HOST:
+            pixels = _pixels(view, image)
+            native._enqueue_read_buffer(queue, buffer.native, pixels, image.start)
+            native._enqueue_write_image(queue, view, _ORIGIN, image.extent, pixels)
+        else:
             native._enqueue_copy_buffer_to_image(
-                self.queue, buffer.native, buffer.views[image], image.start, _ORIGIN, image.extent
+                queue, buffer.native, view, image.start, _ORIGIN, image.extent
             )
-            buffer.fresh.add(image)
+        buffer.fresh.add(image)
 
     def store(self, buffer: Buffer, image: ImageArgument) -> None:
         buffer.fresh.clear()
-        if image.image_type != c.MEM_OBJECT_IMAGE1D_BUFFER:
+        if image.image_type == c.MEM_OBJECT_IMAGE1D_BUFFER:
+            return
+        queue, view = self.queue, buffer.views[image]
+        if image.image_type == _BY_WAY_OF_THE_HOST:
+            pixels = _pixels(view, image)
+            native._enqueue_read_image(queue, view, _ORIGIN, image.extent, pixels)
+            native._enqueue_write_buffer(queue, buffer.native, pixels, image.start)
+        else:
             native._enqueue_copy_image_to_buffer(
-                self.queue, buffer.views[image], buffer.native, _ORIGIN, image.extent, image.start
+                queue, view, buffer.native, _ORIGIN, image.extent, image.start
             )
-            buffer.fresh.add(image)
+        buffer.fresh.add(image)
 
     def _image(self, buffer: Buffer, image: ImageArgument) -> Native:
         form = native.ImageFormat(image.order, image.channel_type)
@@ -174,3 +190,8 @@ class Memory:
 
     def _spare_bytes(self) -> int:
         return sum(buffer.size for buffer in self._spare)
+
+
+def _pixels(view: Native, image: ImageArgument) -> bytearray:
+    """Sized by the driver's own count, since it is the driver that will read or write them."""
+    return bytearray(math.prod(image.extent) * view.get_image_info(c.IMAGE_ELEMENT_SIZE))
