@@ -110,6 +110,15 @@ def test_a_thousand_launches_shrink():
     assert wire.client.outbox.total < len(body) / 8
 
 
+def test_filters_wait_until_the_peer_has_loaded_them():
+    wire, ramp = Wire(rate=1e7, round_trip=0.005), np.arange(50_000, dtype=np.uint32)
+    wire.client.encoder.filters_loaded = False
+    plain = wire.download(ramp.tobytes())
+    assert wire.client.encoder.filters_wanted
+    wire.client.encoder.filters_loaded = True
+    assert 10 * wire.download((3 * ramp).tobytes()) < plain < ramp.nbytes
+
+
 def test_a_second_session_sends_only_digests(rng):
     first, data = Wire(), rng.bytes(100_000)
     first.upload(data)

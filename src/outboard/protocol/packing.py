@@ -112,6 +112,8 @@ class Packer:
             # Noise that merely varies from one payload to the next must not cause endless searches.
             if not (habit.choice and surprise and habit.seconds > 10 * _SEARCH_SECONDS):
                 return packed
+        if settled:  # The machine may have been busy only for a while.
+            self._slowness.append(max(1.0, min(self._slowness) / 2))
         habit = self._habits[name] = self._search(data, old, element, rate)
         packed = self._follow(habit, payload, data, old, rate)
         habit.ratio, habit.kinship = _size(packed) / len(data), kinship
@@ -121,7 +123,6 @@ class Packer:
         from outboard.protocol.choosing import choose
         from outboard.protocol.reductions import to_palette
 
-        self._slowness.append(max(1.0, min(self._slowness) / 2))
         rate *= min(self._slowness)
         choice = choose(data, old, element, rate, self._squeeze)
         if choice.ratio > 0.12 and rate < 50e6 and (reduced := to_palette(data)):
@@ -142,17 +143,18 @@ class Packer:
             payload, data, old = replace(payload, palette=reduced[0]), reduced[1], None
         elif choice.cost() * min(self._slowness) > (1 - choice.ratio) / rate:
             return replace(payload, planes=(data,))
+        began = self._clock()
         if old and choice.moving:
             payload = replace(payload, shift=choosing.motion(data, old, choice.moving))
             old = rotated(old, payload.shift)
-        began = self._clock()
         filter = choice.filter
         if filter and filter.temporal and not old:
             filter = replace(filter, temporal=False)
         planes: list[Bytes] = filters.apply(filter, data, old) if filter else [data]
         packed = tuple(self._squeeze(plane, thorough=choice.thorough) for plane in planes)
         if len(data) >= 64 * KIB:
-            self._slowness.append(max(1.0, (self._clock() - began) / (choice.cost() * len(data))))
+            both_ends = 2 * (self._clock() - began)
+            self._slowness.append(max(1.0, both_ends / (choice.cost() * len(data))))
         return replace(payload, planes=packed, filter=filter)
 
 
