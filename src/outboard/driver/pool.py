@@ -15,6 +15,7 @@ from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.config import pairings, settings
 from outboard.config.say import UserError, say
+from outboard.driver import headstart
 from outboard.driver.builds import StoredBuilds
 from outboard.driver.peers import AnalystPeer, MemberPeer
 from outboard.driver.pump import Pump
@@ -106,7 +107,7 @@ class Pool:
 
     def _open(self) -> None:
         chosen, seats = self._settings, self._seats
-        self._memory, mapping = spawn.shared_memory()
+        self._memory, mapping = headstart.shared_memory()
         arena = Arena(mapping)
         members = [Member(index, seat.name, seat.remote, arena) for index, seat in enumerate(seats)]
         for member, seat in zip(members, seats, strict=True):
@@ -129,6 +130,7 @@ class Pool:
         for member in members:
             peer = MemberPeer(engine, member, self._starter(member), self._admit, chosen.patience)
             self._peers.append(peer)
+        headstart.abandon()
         self._peers.append(AnalystPeer(engine, partial(spawn.start, "outboard.worker.analyst")))
         self._pump = pump = Pump(engine, self._peers)
         # The calls that every command makes go straight to the pump.
@@ -141,10 +143,10 @@ class Pool:
         if member.remote:
             silence = chosen.patience if self.sole_server else _SILENCE_SECONDS
             seat = self._seats[member.index]
-            command = ["outboard.transport.courier", seat.server, str(silence), str(seat.device)]
+            command = [headstart.COURIER, seat.server, str(silence), str(seat.device)]
         else:
-            command = ["outboard.worker.main", *(["--device", chosen.device] * bool(chosen.device))]
-        return partial(spawn.start, *command, memory=self._memory)
+            command = [headstart.WORKER, *(["--device", chosen.device] * bool(chosen.device))]
+        return partial(headstart.start, *command, memory=self._memory)
 
     def _admit(self, member: Member, description: Description) -> str:
         """Remember a device. If it falls short of what the program was told, say how."""
@@ -205,6 +207,7 @@ class Pool:
             os.close(self._memory)
         if self._recording:
             self._recording.forget()
+        headstart.abandon()
         self.__dict__.clear()
         Pool.__init__(self)
 

@@ -9,6 +9,8 @@ import sys
 from outboard.config.address import Address
 from outboard.transport.dialler import Dialler
 
+AHEAD = ("outboard.transport.errand",)
+
 
 def main(arguments: list[str]) -> None:
     # Threads that dial or import in the background must not hold up a frame.

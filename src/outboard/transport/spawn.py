@@ -4,6 +4,8 @@ Each runs `module.main(arguments)` in a fresh, isolated Python, with its channel
 shared memory, if it has any, as file 4. It exits when the channel closes.
 """
 
+from __future__ import annotations
+
 import ctypes
 import fcntl
 import mmap
@@ -11,10 +13,13 @@ import os
 import resource
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from outboard.config.limits import GIB
-from outboard.transport.channel import Channel
+
+TYPE_CHECKING = False  # `driver.headstart` cannot wait for `typing`, nor for what channels import.
+if TYPE_CHECKING:
+    from outboard.transport.channel import Channel
 
 CHANNEL_FILE = 3
 MEMORY_FILE = 4
@@ -31,7 +36,10 @@ import os, sys
 _, module, first_stray, folders, *arguments = sys.argv
 os.closerange(int(first_stray), max(map(int, os.listdir("/proc/self/fd"))) + 1)
 sys.path += [folder for folder in folders.split(os.pathsep) if folder not in sys.path]
-sys.exit(__import__(module, fromlist=["main"]).main(arguments))
+program = __import__(module, fromlist=["main"])
+if arguments == ["-"]:
+    arguments = __import__("outboard.transport.spawn", fromlist=["_"]).instructions(program)
+sys.exit(program.main(arguments))
 """
 
 
@@ -56,13 +64,53 @@ def start(
     environment: Mapping[str, str] | None = None,
 ) -> Channel:
     """Start a process that the program's own `wait` and Ctrl-C will never see."""
+    return _channel(_detached(module, arguments, memory, environment))
+
+
+def start_ahead(module: str, *, memory: int) -> socket.socket:
+    """As `start`, but the process only loads itself until `instruct` gives it its arguments."""
+    return _detached(module, ("-",), memory, None)
+
+
+def instruct(connection: socket.socket, arguments: Sequence[str]) -> Channel:
+    channel = _channel(connection)
+    words = b"".join(os.fsencode(word) + b"\0" for word in arguments)
+    channel.unsent += len(words).to_bytes(4, "little") + words
+    channel.flush()
+    return channel
+
+
+def instructions(program: object) -> list[str]:
+    """In a process started ahead: import what its `AHEAD` names, then wait for its arguments."""
+    for name in getattr(program, "AHEAD", ()):
+        __import__(name)
+    with socket.socket(fileno=os.dup(CHANNEL_FILE)) as connection:
+        if not (length := connection.recv(4, socket.MSG_WAITALL)):
+            sys.exit()
+        count = int.from_bytes(length, "little")
+        words = connection.recv(count, socket.MSG_WAITALL) if count else b""
+    return os.fsdecode(words).split("\0")[:-1]
+
+
+def _channel(connection: socket.socket) -> Channel:
+    from outboard.transport.channel import Channel
+
+    return Channel(connection)
+
+
+def _detached(
+    module: str,
+    arguments: tuple[str, ...],
+    memory: int | None,
+    environment: Mapping[str, str] | None,
+) -> socket.socket:
     shell = ["/bin/sh", "-c", '"$@" &', "outboard"]
-    pid, channel = _spawn(shell, module, arguments, memory, environment)
+    pid, connection = _spawn(shell, module, arguments, memory, environment)
     try:  # noqa: SIM105
         os.waitpid(pid, 0)
     except ChildProcessError:
         pass  # The program ignores SIGCHLD, or reaped the shell itself.
-    return channel
+    return connection
 
 
 def start_child(
@@ -72,13 +120,14 @@ def start_child(
     environment: Mapping[str, str] | None = None,
 ) -> tuple[int, Channel]:
     """Start a process that leads its own group, and that the caller will wait for."""
-    return _spawn([], module, arguments, memory, environment)
+    pid, connection = _spawn([], module, arguments, memory, environment)
+    return pid, _channel(connection)
 
 
 def inherited_channel() -> Channel:
     """In a started process: the channel to whoever started it."""
     os.set_inheritable(CHANNEL_FILE, False)
-    return Channel(socket.socket(fileno=CHANNEL_FILE))
+    return _channel(socket.socket(fileno=CHANNEL_FILE))
 
 
 def inherited_memory() -> mmap.mmap:
@@ -93,7 +142,7 @@ def _spawn(
     arguments: tuple[str, ...],
     memory: int | None,
     environment: Mapping[str, str] | None,
-) -> tuple[int, Channel]:
+) -> tuple[int, socket.socket]:
     ours, theirs = socket.socketpair()
     with theirs:
         given = [theirs.fileno()] if memory is None else [theirs.fileno(), memory]
@@ -119,7 +168,7 @@ def _spawn(
     finally:
         for file in files:
             os.close(file)
-    return pid, Channel(ours)
+    return pid, ours
 
 
 def _folders() -> str:

@@ -14,6 +14,9 @@ def boot(
         folders = paths.decode(sys.getfilesystemencoding(), "surrogateescape").split(":")
         sys.path += [folder for folder in folders if folder not in sys.path]
     try:
+        from outboard.driver import headstart
+
+        headstart.begin()
         from outboard.driver.attach import attach
 
         return attach(platform, table.decode(), bool(embedded))
