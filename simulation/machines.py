@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from outboard.planner.profiles import Profile
 from outboard.protocol import analysis
@@ -61,11 +60,11 @@ class Machine:
         """Lose the machine until `up` is set again."""
         self.up = False
         if self.session:
-            self.session.end("link", noticed_after)
+            self.session.end(noticed_after)
 
     def crash(self) -> None:
         if self.session:
-            self.session.end("crash")
+            self.session.crash()
 
 
 class Session(SimulatedChannel):
@@ -81,7 +80,7 @@ class Session(SimulatedChannel):
         self._arena = arena
         self._early: list[Frame] = []
         self._commands: deque[tuple[m.Command, Frame]] = deque()
-        self._busy = self._ended = self._absent = False
+        self._busy = self._crashed = self._ended = self._absent = False
         clock.after(machine.device.start_seconds, self._connect)
 
     def _connect(self) -> None:
@@ -99,16 +98,22 @@ class Session(SimulatedChannel):
         for frame in self._early:
             self.wire.up(frame)
 
-    def end(self, cause: Literal["link", "crash"], noticed_after: float = 0) -> None:
+    def crash(self) -> None:
+        """The worker dies. What it had already said still arrives."""
+        if self.wire and not self._crashed:
+            self._reply([m.Lost("the simulated worker crashed.", "crash")])
+            self._crashed = True
+
+    def end(self, noticed_after: float = 0) -> None:
         if self.wire and not self._ended:
             self._ended = True
             self.wire.close()
-            lost = m.Lost(f"the simulated member was lost ({cause}).", cause)
+            lost = m.Lost("the simulated server was lost.", "link")
             self._clock.after(noticed_after, partial(self.arrived.append, Frame(m.encode([lost]))))
 
     def close(self) -> None:
         super().close()
-        self.end("link")
+        self.end()
 
     def _hear(self, frame: Frame) -> None:
         if not self._ended:
@@ -129,13 +134,14 @@ class Session(SimulatedChannel):
         """Run commands up to the next that takes time, and reply to them together."""
         assert self.wire is not None
         self._busy = False
-        while self._commands and not (self._ended or self._busy):
+        while self._commands and not (self._ended or self._crashed or self._busy):
             command, frame = self._commands.popleft()
             place = self.wire.arena.slice(frame.at, frame.payload + frame.room)
             try:
                 seconds, more = self.worker.run(command, place)
             except Crash:
-                return self.end("crash")
+                self._reply(replies)
+                return self.crash()
             if seconds:
                 self._busy = True
                 self._clock.after(seconds, partial(self._work, more))
@@ -151,7 +157,7 @@ class Session(SimulatedChannel):
 
     def _reply(self, replies: list[m.Reply], room: Frame | None = None) -> None:
         assert self.wire is not None
-        if replies and not self._ended:
+        if replies and not (self._ended or self._crashed):
             count = replies[-1].count if isinstance(replies[-1], m.Done) else 0
             at, size = (room.at, room.room) if room else (0, 0)
             self.wire.down(Frame(m.encode(replies), at, size, 0, count))

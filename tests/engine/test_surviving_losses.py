@@ -9,6 +9,8 @@ from outboard.config.limits import KIB, MIB
 from outboard.protocol import messages as m
 from outboard.protocol.frames import Frame
 from simulation import faults, kernels
+from simulation.worker import Crash
+from simulation.world import Ticket
 
 SIZE = 128 * KIB
 
@@ -81,6 +83,21 @@ def test_a_kernel_that_always_crashes_fails_and_earlier_results_survive(pool):
     reading = host.read(kept)
     assert (reading.status, reading.got) == (0, reading.expected)
     assert host.engine.members[0].sessions == 3
+
+
+def test_a_program_that_always_crashes_the_compiler_fails_to_build(pool):
+    def signatures(recipe):
+        if recipe != kernels.RECIPE:
+            raise Crash
+        return tuple(kernels.SIGNATURES.values())
+
+    host = pool(device=kernels.device()._replace(signatures=signatures))
+    host.launch("scale", host.create(KIB), host.create(KIB))
+    program = host.engine.build(m.Recipe((m.Unit(b"poison", ""),)), ticket := Ticket())
+    host.world.finish(ticket)
+    assert program.built.status == cl.BUILD_PROGRAM_FAILURE
+    assert "crashed" in program.built.log
+    assert host.verify()
 
 
 def test_a_server_that_stays_away_is_an_error_after_a_bounded_wait(pool):

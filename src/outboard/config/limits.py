@@ -31,6 +31,9 @@ REGION_INTERVALS = 16384
 ANALYSIS_SECONDS = 10.0
 """How long one summary or proof may take before its launch runs whole."""
 
+CRASHES = 2
+"""A launch that is running at this many crashes of a worker fails. A build gets one more try."""
+
 SETTINGS_BYTES = MIB
 """The settings file."""
 

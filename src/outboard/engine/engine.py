@@ -333,7 +333,7 @@ class Engine:
         """A member's session is over. It may join again."""
         member.state = "joining" if member.state == "ready" else member.state
         self.programs.disown(member)
-        self.recovery.lose(member, crashed=crashed)
+        self.recovery.lose(member, crashed=crashed and not self.programs.blame(member))
         self.analysis.left(member)
         self._changed(member, "lost", reason)
 
@@ -347,7 +347,7 @@ class Engine:
             self.journal.append(Changed(member.index, self.now(), what, reason))
         self.placement.review()
         for program in self.programs:
-            if not program.answers.get(member, program.built).status or program.ticket:
+            if program.ticket or program.kernels:
                 self.programs.build(program)
 
 

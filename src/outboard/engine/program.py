@@ -11,7 +11,7 @@ from blake3 import blake3
 
 from outboard.cl import constants as cl
 from outboard.coherence.blob import copy_of
-from outboard.config.limits import INLINE_BYTES, SOURCE_BYTES
+from outboard.config.limits import CRASHES, INLINE_BYTES, SOURCE_BYTES
 from outboard.engine.habits import Habit
 from outboard.engine.journal import Prepared
 from outboard.engine.member import Member
@@ -61,6 +61,7 @@ class Program:
         self.built = m.Built(identity, cl.BUILD_PROGRAM_FAILURE, "")
         self.kernels: dict[str, Kernel] = {}
         self.outlines: dict[str, Outline] = {}
+        self.crashes = 0
         self.sent = 0
         """A bit for each member whose present session has been asked to build it."""
         self.sent_at: dict[Member, float] = {}
@@ -95,12 +96,14 @@ class Programs:
             return
         self._live[program.id] = program
         for member in self._engine.placement.usable:
-            if not program.sent & member.bit:
+            answer = program.answers.get(member)
+            if not program.sent & member.bit and not (answer and answer.status):
                 self._send(program, member)
         self.settle(program)
 
     def _send(self, program: Program, member: Member) -> None:
         program.sent |= member.bit
+        member.building.append(program.id)
         program.sent_at[member] = self._engine.now()
         if len(program.encoded) <= INLINE_BYTES:
             member.outbox.append((m.Build(program.id, program.encoded), None))
@@ -112,6 +115,8 @@ class Programs:
             self._accept(program, member, built)
 
     def answered(self, member: Member, built: m.Built) -> None:
+        if not member.building or member.building.popleft() != built.program:
+            raise m.ProtocolError("it answered a build that nobody asked for")
         if program := self._live.get(built.program):
             if (journal := self._engine.journal) is not None and member in program.sent_at:
                 times = program.sent_at[member], self._engine.now()
@@ -172,6 +177,17 @@ class Programs:
         self._engine.analysis.discard(program)
         if program.parts:
             self.forget(program.parts)
+
+    def blame(self, member: Member) -> bool:
+        """Whether a crash may be its compiler's. A program that always causes one fails there."""
+        if not member.building:
+            return False
+        if program := self._live.get(member.building[0]):
+            program.crashes += 1
+            if program.crashes > CRASHES:
+                log = f"The compiler of {member.name} crashed on this program."
+                self._accept(program, member, m.Built(program.id, cl.BUILD_PROGRAM_FAILURE, log))
+        return True
 
     def disown(self, member: Member) -> None:
         for program in self:

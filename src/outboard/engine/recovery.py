@@ -15,7 +15,7 @@ from outboard.coherence import lineage, region
 from outboard.coherence.blob import Blob
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.lineage import Entry, Known
-from outboard.config.limits import MIB
+from outboard.config.limits import CRASHES, MIB
 from outboard.engine.launch import Launching
 from outboard.engine.task import Order, Task
 
@@ -33,7 +33,6 @@ BYTES_A_NANOSECOND = TEND_BYTES / 2e9
 _CHECKPOINT_SHARE = 0.01
 """The share of a link's time that checkpoints may take, unless memory is running out."""
 
-_CRASHES = 2
 _UNKNOWN_RATE = 1e6
 
 
@@ -109,7 +108,7 @@ class Recovery:
         if crashed:
             for task in {run.task for _, run in member.running if run}:
                 task.crashes += 1
-                if task.crashes >= _CRASHES:
+                if task.crashes >= CRASHES:
                     task.status = cl.OUT_OF_RESOURCES
         member.reset()
         for buffer in engine.buffers:
