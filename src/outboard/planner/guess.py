@@ -29,7 +29,7 @@ class Device(NamedTuple):
     def described(member: str, description: Description) -> "Device":
         info = description.info
         units, kind = info.get("MAX_COMPUTE_UNITS"), info.get("TYPE")
-        cores = max(units, 1) if isinstance(units, int) else 1
+        cores = min(max(units, 1), 1 << 20) if isinstance(units, int) else 1
         key = f"{member}, {info.get('NAME')}, {cores}"
         if isinstance(kind, int) and kind & _GPU:
             return Device(key, "vector", cores * _GPU_UNIT)

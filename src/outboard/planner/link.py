@@ -61,8 +61,8 @@ class Link:
         self.measured = not remote
         self.used_at = self.changed_at = -math.inf
         """When it last carried enough to be measured by, and when it was last found changed."""
-        self.squeezes: tuple[Squeeze, Squeeze] | None = None
-        """Whose bytes it is carrying."""
+        self.squeezes = [Squeeze(), Squeeze()]
+        """Whose bytes it is carrying, up and down."""
         self._remembered: tuple[float, float, float] | None = None
         self._recent: deque[tuple[float, float, float]] = deque()
         self._told = (self.up, self.down, self.round_trip)
@@ -94,7 +94,7 @@ class Link:
         if max(wire) > _EVIDENCE_BYTES:
             self.used_at = now
         news = False
-        for squeeze, coded, size in zip(self.squeezes or (), wire, plain, strict=False):
+        for squeeze, coded, size in zip(self.squeezes, wire, plain, strict=True):
             news |= squeeze.add(coded, size)
         figures = (self.up, self.down, self.round_trip)
         change = [max(a / b, b / a) for a, b in zip(figures, self._told, strict=True)]
@@ -104,11 +104,13 @@ class Link:
             self._told = figures
         return news or max(change) > _NEWS
 
-    def carry(self, squeezes: tuple[Squeeze, Squeeze]) -> None:
-        """A launch is about to use it."""
-        self.squeezes = squeezes
-        for squeeze in squeezes:
-            squeeze.fade()
+    def carry(self, squeezes: tuple[Squeeze, Squeeze], up: float, down: float) -> None:
+        """About this many bytes are to go each way."""
+        if self.remote:
+            for way, size in enumerate((up, down)):
+                if size:
+                    self.squeezes[way] = squeezes[way]
+                    squeezes[way].fade()
 
     def calm(self, now: float) -> bool:
         return self.measured and now - self.changed_at > _CALM_SECONDS

@@ -38,6 +38,10 @@ class Plan(NamedTuple):
     joules: float
 
     @property
+    def members(self) -> set[int]:
+        return {share.member for share in self.layout}
+
+    @property
     def parted(self) -> bool:
         return len(self.layout) > 1 or self.layout[0].pieces > 1
 

@@ -16,9 +16,7 @@ _GRACE = 1.5
 
 
 class Rescue:
-    def __init__(
-        self, routes: Sequence[Route], now: float, stalled: Callable[[int], None]
-    ) -> None:
+    def __init__(self, routes: Sequence[Route], now: float, stalled: Callable[[int], None]) -> None:
         """The first route is the local member's. `stalled` hears who is given up on."""
         self._local = routes[0]
         self._routes = {route.member: route for route in routes}

@@ -50,10 +50,10 @@ class Route:
     hope: tuple[float, float, float] = (1, 1, 1)
     """Factors on its uploads, its compute and its downloads."""
 
-    def hopeful(self, compute: float, boldly: bool) -> Route:
-        """The route if what is unknown about it turns out well."""
+    def hopeful(self, compute: float, packing: float) -> Route:
+        """The route if what is unknown about it turns out well. Results pack better than inputs."""
         up, down = (not each.known and self.link.remote for each in self.squeezes)
-        hope = (1 / 2 if up else 1, compute, (1 / 10 if boldly else 1 / 2) if down else 1)
+        hope = (max(packing, 1 / 2) if up else 1, compute, packing if down else 1)
         return replace(self, hope=hope)
 
     def sending(self, size: float) -> float:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 from outboard.engine.auto.gauge import Gauge
-from outboard.engine.auto.history import History, Output, Shape
+from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Output, Shape
 from outboard.engine.auto.traffic import Traffic
 from outboard.engine.habits import Habit
 from outboard.planner.dealing import Fixed, Guided, Schedule
@@ -34,9 +34,20 @@ _CHUNKS_SECONDS = 0.012
 _WORTH = 0.9
 """A trial, an upload ahead or a probe needs the prospect of a score this much lower."""
 
+TRIALS = 2
+"""The launches that a member is sent on a guess."""
+
 _STALE_LAUNCHES = 32
 _PATIENT = 8
 """An upload that delays nothing may take this many horizons to repay."""
+
+
+class Upload(NamedTuple):
+    """One that later launches will repay."""
+
+    gauge: Gauge
+    effects: tuple[Effect, ...]
+    seconds: float
 
 
 @dataclass(slots=True)
@@ -45,20 +56,19 @@ class Choice:
     """The one to carry out, and then its rivals."""
     routes: list[Route]
     reason: str
-    lanes: dict[int, int]
-    """If it is dealt as it goes: the members, and the slabs that each is expected to run."""
-    lasting: bool
-    """Whether it may be used again."""
-    rescuable: bool
-    """Whether the local member should stand by, to take over from a server that stalls."""
     alone: list[float]
     """What the launch adds to its circuit's totals."""
     feeders: list[Output]
     wanted: list[Habit]
-    probes: list[Gauge]
+    lanes: dict[int, int] = field(default_factory=dict)
+    """If it is dealt as it goes: the members, and the slabs that each is expected to run."""
+    lasting: bool = True
+    """Whether it may be used again."""
+    rescuable: bool = False
+    """Whether the local member should stand by, to take over from a server that stalls."""
+    probes: list[Gauge] = field(default_factory=list)
     """Members that a better link would make useful."""
-    ahead: list[tuple[Gauge, tuple[Effect, ...], float]]
-    """Uploads that later launches will repay, and their seconds."""
+    ahead: list[Upload] = field(default_factory=list)
     told: Decision | None = None
     """How the journal had it, for the launches that use it again."""
 
@@ -103,59 +113,41 @@ class Chooser:
         self._add_queues(routes)
         plans = rank(routes, outlook)
         best = plans[0]
+        moving = best.once > max(_DOUBT * best.seconds, NOTICEABLE_SECONDS)
         if best.layout == self._shape.layout and traffic.own.spread:
-            history.strays = history.strays + 1 if best.once > _DOUBT * best.seconds else 0
+            history.strays = history.strays + 1 if moving else 0
+        reason = "it was predicted to take least " + ("modelled energy" if self._power else "time")
+        choice = Choice(plans, routes, reason, alone, traffic.feeders, traffic.wanted)
+
         hopeful = [self._hopeful(route, routes) for route in routes]
         hopes = plans if hopeful == routes else rank(hopeful, outlook)
-        reason = "it was predicted to take least " + ("modelled energy" if self._power else "time")
-        lanes: dict[int, int] = {}
-        used = {share.member for share in best.layout}
-        newcomers = {share.member for share in hopes[0].layout} - used
-        trial = (
-            bool(newcomers) and hopes[0].score < _WORTH * price(best.layout, hopeful, outlook).score
-        )
-        if (
-            self._shape.splittable
-            and best.seconds >= _DEALT_SECONDS
-            and (
-                (trial and (best.parted or outlook.setup < best.seconds / 4))
-                or self._in_doubt(best, routes)
-            )
-        ):
-            lanes = dict.fromkeys(sorted(used | newcomers if trial else used), 1)
-            lanes |= {share.member: share.high - share.low for share in best.layout}
-            reason = "it was dealt in chunks, as members came free"
-        elif trial and history.launches:
-            plans.insert(0, price(hopes[0].layout, routes, outlook))
-            reason = "a member that might do better had not been tried"
-        ahead = self._ahead(plans[0], hopes, routes)
-        chosen = set(lanes) or {share.member for share in plans[0].layout}
-        probes = [
-            self._gauges[r.member]
-            for r in hopeful
-            if r.member not in chosen
-            and (history.launches or not r.link.measured)
-            and self._promising(r, best)
-        ]
-        lasting = not (trial or ahead or best.once > _DOUBT * best.seconds)
+        promising = hopes[0].score < _WORTH * price(best.layout, hopeful, outlook).score
+        untried = hopes[0].members - best.members if promising else set()
+        self._arrange(choice, hopes[0], untried)
+
+        choice.ahead = self._ahead(plans[0], hopes, routes)
+        for route in hopeful:
+            unused = route.member not in (choice.lanes or plans[0].members)
+            if unused and self._worth_probing(route, best):
+                choice.probes.append(self._gauges[route.member])
+        choice.lasting = not (untried or choice.ahead or moving)
         # Standing by holds later commands, which costs nothing if the program waits anyway.
-        local = routes[0]
-        rescuable = (
-            not (local.link.remote or self._power or traffic.sources >> 1) and local.waits > 0.5
-        )
-        return Choice(
-            plans,
-            routes,
-            reason,
-            lanes,
-            lasting,
-            rescuable,
-            alone,
-            traffic.feeders,
-            traffic.wanted,
-            probes,
-            ahead,
-        )
+        able = not (routes[0].link.remote or traffic.sources >> 1)
+        choice.rescuable = able and routes[0].waits > 0.5 and not self._power
+        return choice
+
+    def _arrange(self, choice: Choice, hoped: Plan, untried: set[int]) -> None:
+        """Deal the launch as it goes, or make it a trial, where its plan rests on too little."""
+        best = choice.plans[0]
+        affordable = best.parted or self._outlook.setup < best.seconds / 4
+        dealable = self._shape.splittable and best.seconds >= _DEALT_SECONDS
+        if dealable and ((untried and affordable) or self._in_doubt(best, choice.routes)):
+            choice.lanes = dict.fromkeys(sorted(best.members | untried), 1)
+            choice.lanes |= {share.member: share.high - share.low for share in best.layout}
+            choice.reason = "it was dealt in chunks, as members came free"
+        elif untried and self._history.launches:
+            choice.plans.insert(0, price(hoped.layout, choice.routes, self._outlook))
+            choice.reason = "a member that might do better had not been tried"
 
     def _alone(self, routes: list[Route]) -> list[float]:
         """Join the launch to its circuit, and price it on each member as if that were home."""
@@ -185,17 +177,18 @@ class Chooser:
         """A member is given the benefit of the doubt, the more so if a trial can be small."""
         history = self._history
         boldly &= self._shape.splittable
+        packing = 1 if history.sent[route.member] >= TRIALS else 1 / 10 if boldly else 1 / 2
         since = history.launches - history.timed_at.get(route.member, 0)
         if not route.timed and any(each.timed for each in routes):
-            return route.hopeful(1 / 4 if boldly else 1 / 2, boldly)
+            return route.hopeful(1 / 4 if boldly else 1 / 2, packing)
         stale = since >= _STALE_LAUNCHES and 2 * since >= history.launches
-        return route.hopeful(0.6 if stale else 1, boldly)
+        return route.hopeful(0.6 if stale else 1, packing)
 
     def _in_doubt(self, plan: Plan, routes: list[Route]) -> bool:
         """Whether to deal as the launch goes. That moves the cut, and carried data with it."""
         if len(plan.layout) < 2:
             return False
-        used = [r for r in routes if any(share.member == r.member for share in plan.layout)]
+        used = [r for r in routes if r.member in plan.members]
         if all(route.curve.timings for route in used):
             moving = max(route.sending(self._traffic.own.spread) for route in used)
             if moving > plan.seconds / 2:
@@ -214,9 +207,7 @@ class Chooser:
         on_link = 0 if route.link.calm(self._now) else (up + down) / (up + compute + down)
         return max(route.curve.error, on_link / 2)
 
-    def _ahead(
-        self, plan: Plan, hopes: list[Plan], routes: list[Route]
-    ) -> list[tuple[Gauge, tuple[Effect, ...], float]]:
+    def _ahead(self, plan: Plan, hopes: list[Plan], routes: list[Route]) -> list[Upload]:
         """Send lasting inputs while the launch runs elsewhere, if a better plan only lacks them."""
         steady = min(hopes, key=lambda each: each.seconds)
         gain = plan.seconds - steady.seconds
@@ -224,20 +215,19 @@ class Chooser:
             return []
         if not 0 < steady.once < gain * _PATIENT * self._outlook.horizon:
             return []
-        used = {share.member for share in plan.layout}
         seconds = price(steady.layout, routes, self._outlook).once
         return [
-            (self._gauges[share.member], self._traffic.lasting_needs(share), seconds)
+            Upload(self._gauges[share.member], effects, seconds)
             for share in steady.layout
-            if share.member not in used
+            if share.member not in plan.members and (effects := self._traffic.lasting_needs(share))
         ]
 
-    def _promising(self, route: Route, plan: Plan) -> bool:
-        """Whether an unused server would be worth using over a link of any speed."""
+    def _worth_probing(self, route: Route, plan: Plan) -> bool:
+        """Whether an unused server would be worth using over a faster link."""
+        link = route.link
+        if not (link.remote and route.exposed) or (link.measured and not self._history.launches):
+            return False
         compute = route.stages(0, route.slabs)[1]
         if self._shape.splittable:
             compute = compute * plan.seconds / (compute + plan.seconds)
-        delay = route.link.round_trip * route.waits
-        if not (route.link.remote and route.exposed):
-            return False
-        return bool(self._power) or compute + delay < _WORTH * plan.seconds
+        return bool(self._power) or compute + link.round_trip * route.waits < _WORTH * plan.seconds

@@ -13,7 +13,7 @@ from outboard.coherence.blob import copy_of
 from outboard.coherence.buffer import Buffer
 from outboard.config.limits import KIB
 from outboard.planner.guess import Device
-from outboard.planner.link import Link
+from outboard.planner.link import Link, Squeeze
 from outboard.protocol.messages import Free
 
 if TYPE_CHECKING:
@@ -100,7 +100,8 @@ class Gauge:
         )
         if now < max(self._probed_at, link.used_at) + pause:
             return
-        self._probed_at, self._scratch_session, link.squeezes = now, member.sessions, None
+        self._probed_at, self._scratch_session = now, member.sessions
+        link.carry((Squeeze(), Squeeze()), size, size)
         scratch, whole = Buffer(_SCRATCH, size), (0, size)
         effects = ((scratch, whole, whole, whole),)
         # New noise each time, since the pipe sends nothing twice.

@@ -18,6 +18,8 @@ from outboard.protocol.analysis import Outline, Part, Proof
 
 if TYPE_CHECKING:
     from outboard.engine.auto.choosing import Choice
+    from outboard.engine.launch import Launching
+    from outboard.engine.member import Member
     from outboard.engine.program import Kernel
 
 _MEMORY = 128
@@ -26,7 +28,11 @@ _MEMORY = 128
 _LOOP = 8
 """A kernel that has been launched twice is expected to be launched this many times more."""
 
+NOTICEABLE_SECONDS = 0.002
+"""A shorter queue, or a shorter move of data, is not worth planning anew for."""
+
 _JOINS_KEPT = 256
+_STAMPS_KEPT = 1024
 _CIRCUIT_MARGIN = 0.85
 
 
@@ -160,12 +166,52 @@ class History:
         """`strays` counts plans in a row that found their data moved by someone else."""
         self.stamps: dict[int, tuple[int, object]] = {}
         """Each buffer's `written` and `made` when this kernel last took it."""
-        self.untimed: dict[int, int] = defaultdict(int)
-        """By member: launches sent there since it last reported on one."""
+        self.sent = [0] * members
         self.timed_at: dict[int, int] = {}
+        """By member: the launches sent there, and the count of all launches at its last timing."""
         self._squeezes: dict[str, tuple[Squeeze, Squeeze]] = {}
         self._waits = Tally()
         self._expected = record.launches
+
+    def situation(
+        self, launch: Launching, shape: Shape, members: list[Member], queues: list[float]
+    ) -> object:
+        """What a choice depends on that may differ from one launch to the next."""
+        stamps = self.stamps
+        marks: list[object] = [self.circuit.home, *members]
+        earliest, unit = min(queues), max(shape.seconds, NOTICEABLE_SECONDS) / 4
+        if max(queues) > earliest + unit:
+            marks += [int(min((queue - earliest) / unit, 16)).bit_length() for queue in queues]
+        for buffer, needs, _, _ in launch.effects:
+            if needs:
+                written, made = stamps.get(buffer.id, (0, None))
+                fresh, pieces = (buffer.written - written).bit_length(), buffer.pieces
+                maker = None if buffer.made is made else buffer.made[0]
+                marks += (fresh, maker, pieces[0][0], pieces[-1][0])
+        return tuple(marks)
+
+    def launched(self, launch: Launching, shape: Shape, choice: Choice) -> None:
+        plan, circuit, stamps = choice.plans[0], self.circuit, self.stamps
+        self.launches += 1
+        shape.layout, shape.seconds = plan.layout, plan.seconds
+        shape.spent += plan.seconds
+        circuit.launches += 1
+        for index, score in enumerate(choice.alone):
+            circuit.totals[index] += score
+        if circuit.home is None:
+            circuit.home = max(plan.layout, key=lambda share: share.high - share.low).member
+        for feeder in choice.feeders:
+            feeder.passes += 1
+        if len(stamps) > _STAMPS_KEPT:
+            stamps.clear()
+        written = []
+        for buffer, _, writes, _ in launch.effects:
+            stamps[buffer.id] = (buffer.written, buffer.made)
+            if writes:
+                written.append(buffer)
+        for buffer, habit in launch.binding.outputs:
+            if buffer in written:
+                buffer.made = [self.outputs[habit]]  # A new mark, which is told apart by `is`.
 
     def waits(self) -> float:
         self.record.waits = min(self._waits.rate(self.waited, self.launches, self.record.waits), 1)

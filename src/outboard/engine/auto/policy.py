@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from outboard.engine.auto.choosing import COMPILE_SECONDS, Choice, Chooser
+from outboard.engine.auto.choosing import COMPILE_SECONDS, TRIALS, Choice, Chooser
 from outboard.engine.auto.decisions import Watch, decision
 from outboard.engine.auto.gauge import Gauge
-from outboard.engine.auto.history import History, Shape
+from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Shape
 from outboard.engine.auto.shapes import Shapes
 from outboard.engine.auto.traffic import expected_reads
 from outboard.engine.chunks import Dealer
@@ -33,13 +33,10 @@ _PLANNING_SECONDS = 0.02
 """A shape's launches run at least this long between two reviews, which keeps planning cheap."""
 
 _CHOICE_SECONDS = 2.0
-_SHORT_QUEUE = 0.002
 _LONG_QUEUE = 0.25
 """Work is committed no further ahead than this, so that choices rest on recent evidence."""
 
-_UNTIMED_LAUNCHES = 2
 _EARLY_LAUNCHES = 4
-_STAMPS_KEPT = 1024
 _WAIT_FOR_SERVER = 0.04
 """The share of a launch's time that it may wait for a server that might never come."""
 
@@ -102,14 +99,13 @@ class Auto:
             chunk = launch.dealer.ran(member)
             low, high = chunk.low, chunk.high
         self._ran_at = now = self._engine.now()
-        history.untimed[member.index] = 0
         if nanoseconds > 0:
             seconds = min(nanoseconds / 1e9, now - run.issued)
             shape.spent += seconds
             history.timed_at[member.index] = history.launches
             if costs.observe(self.gauges[member.index].device, low, high, seconds):
                 shape.epoch = -1
-                if history.launches <= _EARLY_LAUNCHES and shape.spent > _SHORT_QUEUE:
+                if history.launches <= _EARLY_LAUNCHES and shape.spent > NOTICEABLE_SECONDS:
                     shape.choices.clear()
         if watch and launch.pending == 1:
             watch.count()
@@ -139,7 +135,7 @@ class Auto:
         ):
             shape.choices.clear()
         queues = [gauge.queue(now) for gauge in self.gauges]
-        situation = _situation(launch, history, shape, members, queues)
+        situation = history.situation(launch, shape, members, queues)
         choice = shape.choices.get(situation)
         if choice is None:
             choice = self._choose(launch, history, shape, members)
@@ -201,7 +197,7 @@ class Auto:
         indices = choice.lanes or [share.member for share in plan.layout]
         for index in indices:
             member = engine.members[index]
-            blind = index not in history.timed_at and history.untimed[index] >= _UNTIMED_LAUNCHES
+            blind = index not in history.timed_at and history.sent[index] >= TRIALS
             if (blind and not member.idle) or (
                 queues[index] > _LONG_QUEUE and len(member.running) > 1
             ):
@@ -225,13 +221,13 @@ class Auto:
             launch.decision = decision(next(engine.placement.numbers), choice, engine.members)
             watch = Watch(launch, now)
         launch.placed = (history, shape, watch)
-        self._account(launch, history, shape, choice)
-        for index in indices:
-            gauge = self.gauges[index]
-            gauge.book(launch, plan.seconds + plan.once, now)
-            history.untimed[index] += 1
-            if gauge.link.remote:
-                gauge.link.carry(history.squeezes(gauge.device))
+        self._last = (launch, history)
+        history.launched(launch, shape, choice)
+        for route in choice.routes:
+            if route.member in indices:
+                self.gauges[route.member].book(launch, plan.seconds + plan.once, now)
+                history.sent[route.member] += 1
+                route.link.carry(route.squeezes, route.shared + route.inward, route.outward)
         engine.placement.going_to(launch, engine.members[plan.layout[0].member])
         if not parted:
             launch.run_whole(engine.members[plan.layout[0].member])
@@ -256,30 +252,6 @@ class Auto:
         if launch.decision:
             launch.decision = replace(launch.decision, reason="a server was late with its part")
 
-    def _account(self, launch: Launching, history: History, shape: Shape, choice: Choice) -> None:
-        plan, circuit, stamps = choice.plans[0], history.circuit, history.stamps
-        self._last = (launch, history)
-        history.launches += 1
-        shape.layout, shape.seconds = plan.layout, plan.seconds
-        shape.spent += plan.seconds
-        circuit.launches += 1
-        for index, score in enumerate(choice.alone):
-            circuit.totals[index] += score
-        if circuit.home is None:
-            circuit.home = max(plan.layout, key=lambda share: share.high - share.low).member
-        for feeder in choice.feeders:
-            feeder.passes += 1
-        if len(stamps) > _STAMPS_KEPT:
-            stamps.clear()
-        written = set()
-        for buffer, _, writes, _ in launch.effects:
-            stamps[buffer.id] = (buffer.written, buffer.made)
-            if writes:
-                written.add(buffer)
-        for buffer, habit in launch.binding.outputs:
-            if buffer in written:
-                buffer.made = [history.outputs[habit]]  # A new mark, which is told apart by `is`.
-
     def _issued(self, launch: Launching, choice: Choice, watch: Watch | None) -> None:
         """What may follow a launch without delaying it."""
         if watch:
@@ -300,25 +272,3 @@ class Auto:
                 joules = radio.moving(size, size, 0) + radio.pause(float("inf"))
                 pause = joules / (_PROBE_ENERGY * power.watts)
             gauge.probe(transfers, now, pause)
-
-
-def _situation(
-    launch: Launching, history: History, shape: Shape, members: list[Member], queues: list[float]
-) -> object:
-    """What a choice depends on that may differ from one launch to the next."""
-    stamps, unit = history.stamps, max(shape.seconds, _SHORT_QUEUE)
-    earliest = min(queues)
-    situation: list[object] = [history.circuit.home, *members]
-    situation += [int(min(4 * (queue - earliest) / unit, 16)).bit_length() for queue in queues]
-    for buffer, needs, _, _ in launch.effects:
-        if needs:
-            written, made = stamps.get(buffer.id, (0, None))
-            pieces = buffer.pieces
-            maker = None if buffer.made is made else buffer.made[0]
-            situation += (
-                (buffer.written - written).bit_length(),
-                maker,
-                pieces[0][0],
-                pieces[-1][0],
-            )
-    return tuple(situation)

@@ -150,8 +150,9 @@ class Traffic:
         return seconds
 
     def lasting_needs(self, share: Share) -> tuple[Effect, ...]:
-        effects = self._effects(share.low, share.high)
-        return tuple(effect for effect in effects if effect[0] in self.lasting)
+        """The lasting inputs that a member lacks."""
+        bit, effects = self._gauges[share.member].member.bit, self._effects(share.low, share.high)
+        return tuple(e for e in effects if e[0] in self.lasting and e[0].lacking(e[1], bit))
 
     def _effects(self, low: int, high: int) -> tuple[Effect, ...]:
         if high - low == self._shape.costs.slabs:
