@@ -70,7 +70,8 @@ def fleet(turns: int) -> None:
 
     ports = {"a plain server": 7434, "through Ray": 7433}
     speeds: dict[str, list[list[float]]] = {name: [] for name in ports}
-    with cluster() as running:
+    with cluster() as running, Rig() as rig:
+        short = [rig.compile(HABITS), "loop", "1"]
         running.serve(ports["a plain server"])
         for _ in range(turns):
             for name, port in ports.items():
@@ -78,13 +79,15 @@ def fleet(turns: int) -> None:
                 bench = [*OUTBOARD, "bench", "--server", f"{HEAD}:{port}", "--device", "/absent.so"]
                 output = running.client.run(bench, env=running.on_client, check=True).stdout
                 found = re.findall(r"([\d.]+) ([MG])bit/s", output)
-                speeds[name].append(
-                    [float(n) * (125 if unit == "G" else 0.125) for n, unit in found]
-                )
+                figures = [float(n) * (125 if unit == "G" else 0.125) for n, unit in found]
+                time.sleep(1.5)
+                began = time.perf_counter()
+                running.client.run(running.command(short, port), env=running.on_client, check=True)
+                speeds[name].append([*figures, time.perf_counter() - began])
     rows = [
         [name, *map(statistics.median, zip(*each, strict=True))] for name, each in speeds.items()
     ]
-    table(["server", "up, MB/s", "down, MB/s"], rows)
+    table(["server", "up, MB/s", "down, MB/s", "s for a program of one launch"], rows)
 
 
 def main() -> None:
