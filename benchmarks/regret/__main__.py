@@ -15,6 +15,7 @@ import statistics
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from random import Random
 
@@ -87,17 +88,16 @@ class Study:
         candidates = cases.steady()
         Random(0).shuffle(candidates)
         least, most = REAL_SECONDS
-        chosen = []
-        for pool in ("equal", "Intel"):
-            fit = [
-                case
-                for case in candidates
-                if case.pool == pool
-                and least < self.fixed(case)["0"] < most
-                and self.fixed(case)["1"] < 1.5 * most
-            ]
-            chosen += fit[: REAL_CASES // 2]
-        return chosen
+
+        def short(case: Case) -> bool:
+            ends = self._kept("ends", case, partial(cases.simulate, case, ["0", "1"], self.folder))
+            return least < ends["0"] < most and ends["1"] < 2 * most
+
+        return [
+            case
+            for pool in ("equal", "Intel")
+            for case in islice((c for c in candidates if c.pool == pool and short(c)), REAL_CASES // 2)
+        ]
 
 
 def best(times: Times) -> float:
