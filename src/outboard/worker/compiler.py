@@ -16,7 +16,7 @@ from outboard.cl import constants as c
 from outboard.cl.errors import error_name
 from outboard.config.limits import MIB
 from outboard.protocol.messages import Built, Parameter, Recipe, Signature, Unit, encode
-from outboard.worker.native import Native, Refusal, link, native
+from outboard.worker.native import NVIDIA, Native, Refusal, link, native
 
 _ARGUMENT_INFO = "-cl-kernel-arg-info"
 _LONGEST_LOG = MIB
@@ -90,7 +90,7 @@ def _executable(queue: Native, recipe: Recipe, logs: list[str]) -> tuple[Native,
         program = _make(queue, recipe, logs)
         return program, _kernels(program)
     except (native.Error, Refusal):
-        if "Parsing error near '}'" not in _join(logs):
+        if queue.device.vendor_id != NVIDIA:
             raise
     logs.clear()
     kernels = _kernels(program := _make(queue, recipe, logs, info=""))

@@ -16,6 +16,9 @@ Native = Any
 
 native: Any = _cl
 
+NVIDIA = 0x10DE
+"""Its devices' `vendor_id`."""
+
 
 class Refusal(CLError):
     """A command fails, for a reason that the worker itself found."""

@@ -5,9 +5,7 @@ from contextlib import suppress
 
 from outboard.cl import constants as c
 from outboard.protocol.arena import RESIDENT_BYTES, Arena
-from outboard.worker.native import Native, native
-
-_NVIDIA = 0x10DE
+from outboard.worker.native import NVIDIA, Native, native
 
 
 class PinnedArena(Arena):
@@ -32,7 +30,7 @@ class PinnedArena(Arena):
 
 def best_arena(memory: mmap.mmap, file: int, queue: Native) -> Arena:
     device = queue.device
-    if device.vendor_id == _NVIDIA and not device.host_unified_memory:
+    if device.vendor_id == NVIDIA and not device.host_unified_memory:
         with suppress(native.Error):
             return PinnedArena(memory, file, queue)
     return Arena(memory)
