@@ -78,6 +78,14 @@ def test_a_room_is_answered_after_the_done_for_what_came_before(worker):
     assert worker.memory[size : 2 * size] == b"xxxx" + data[4:]
 
 
+def test_a_last_row_needs_no_room_for_its_padding(worker):
+    source, target = worker.buffer(10, b"ab......cd"), worker.buffer(12, b"-" * 12)
+    assert worker.run(m.Read(source.buffer, (0, 2, 8, 10))) == [m.Data(b"abcd")]
+    for shape, boxes in [((1, 2, 1), [(0, 8, 0), (0, 9, 0)]), ((1, 1, 2), [(1, 1, 8), (2, 1, 9)])]:
+        assert worker.run(m.Copy(source.buffer, target.buffer, *boxes, shape)) == []
+    assert worker.read(target) == b"a-b------c-d"
+
+
 @pytest.mark.parametrize(
     "bad",
     [

@@ -63,7 +63,7 @@ def test_a_confined_worker_builds_and_runs_but_reads_no_other_files(tmp_path, wo
         out = confined.buffer(1)
         confined.run(launch(confined.build("kernel void k(global char *x) { *x = 5; }"), "k", out))
         assert confined.run(m.Read(out.buffer, (0, 1))) == [m.Data(b"\5")]
-    assert any((tmp_path / "token/cache/pocl").iterdir())
+    assert any(path.is_file() for path in (tmp_path / "token/cache").rglob("*"))
 
 
 def test_the_fingerprint_follows_the_original_variables(tmp_path, monkeypatch):

@@ -72,14 +72,19 @@ def copy(memory: Memory, command: Copy) -> Native:
     return event
 
 
-def rectangles(region: Region) -> list[tuple[int, int, int, int]]:
-    """A region as runs of equal, evenly spaced intervals: start, width, rows, pitch."""
+def rectangles(region: Region, size: int) -> list[tuple[int, int, int, int]]:
+    """A region as runs of equal, evenly spaced intervals: start, width, rows, pitch.
+
+    NVIDIA's driver wants a whole pitch for each row, the last too, within the buffer's `size`.
+    """
     runs: list[tuple[int, int, int, int]] = []
     for start, end in regions.intervals(region):
         if runs:
             first, width, rows, pitch = runs[-1]
-            if end - start == width and (rows == 1 or start == first + rows * pitch):
-                runs[-1] = (first, width, rows + 1, (start - first) // rows)
+            if rows == 1:
+                pitch = start - first
+            if end - start == width and start == first + rows * pitch <= first + size - pitch:
+                runs[-1] = (first, width, rows + 1, pitch)
                 continue
         runs.append((start, end - start, 1, end - start))
     return runs
@@ -111,7 +116,7 @@ def _scattered(
     if writing:
         buffer.fresh.clear()
 
-    runs, at = rectangles(region), 0
+    runs, at = rectangles(region, buffer.size), 0
     if len(runs) > _MOST_RECTANGLES:
         with _mapped(memory.queue, buffer, region, writing) as device:
             for start, end in regions.intervals(region):
@@ -145,9 +150,20 @@ def _mapped(queue: Native, buffer: Buffer, region: Region, writing: bool) -> Ite
 def _copy(queue: Native, source: Native, target: Native, a: Box, b: Box, shape: Shape) -> Native:
     if _is_dense(a, shape) and _is_dense(b, shape):
         return native._enqueue_copy_buffer(queue, source, target, math.prod(shape), a[0], b[0])
+    axis = 2 if shape[2] > 1 else 1
+    count = shape[axis]
+    if count * a[axis] > source.size or count * b[axis] > target.size:
+        # As in `rectangles`: the last row or slice goes by itself.
+        _copy(queue, source, target, a, b, _resized(shape, axis, count - 1))
+        a, b = ((box[0] + (count - 1) * box[axis], box[1], box[2]) for box in (a, b))
+        return _copy(queue, source, target, a, b, _resized(shape, axis, 1))
     origins = (a[0], 0, 0), (b[0], 0, 0)
     pitches = _pitches(a, shape), _pitches(b, shape)
     return native._enqueue_copy_buffer_rect(queue, source, target, *origins, shape, *pitches)
+
+
+def _resized(shape: Shape, axis: int, count: int) -> Shape:
+    return (shape[0], count, shape[2]) if axis == 1 else (shape[0], shape[1], count)
 
 
 def _pitches(box: Box, shape: Shape) -> tuple[int, int]:
