@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from outboard.config import system
 from outboard.driver import registration
 from tests.conftest import environment
 
@@ -104,6 +105,12 @@ def test_it_stands_in_for_a_loader(run, tmp_path):
     variables = {"LD_LIBRARY_PATH": str(folder), "OUTBOARD_POLICY": "local"}
     assert str(folder) in run(["ldd", program], None, env=variables).stdout
     assert run([program, "unnoticed"], None, env=variables).stderr == ""
+
+
+def test_for_android_it_starts_from_its_real_path(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "ANDROID", True)
+    real = (registration.install(tmp_path).with_name("outboard") / "libOpenCL.so").resolve()
+    assert "Outboard" in run(["clinfo", "-l"], None, env={"OCL_ICD_VENDORS": str(real)}).stdout
 
 
 def test_listing_the_device_does_not_wait_for_a_server(run):

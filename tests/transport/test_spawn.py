@@ -21,7 +21,10 @@ def main(arguments):
 """
 
 
-def test_it_shares_only_its_channel_and_memory(tmp_path, monkeypatch):
+@pytest.mark.parametrize("as_on_termux", [False, True])
+def test_it_shares_only_its_channel_and_memory(tmp_path, monkeypatch, as_on_termux):
+    if as_on_termux:
+        monkeypatch.delattr(os, "posix_spawn")
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "site-packages/witness.py").write_text(WITNESS)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path / "site-packages")])

@@ -14,7 +14,7 @@ from pathlib import Path
 import _cffi_backend
 
 from outboard import VERSION
-from outboard.config import paths
+from outboard.config import paths, system
 
 _MANIFEST_FORMAT = "2"
 _ICD = "outboard.icd"
@@ -43,7 +43,9 @@ def folder() -> Path:
 
     It is a vendors folder that lists Outboard alone. On a library path, it stands in for a loader.
     """
-    identity = os.fsencode("\0".join([_MANIFEST_FORMAT, sys.version, str(shim()), *_python()]))
+    library = shim()
+    facts = [_MANIFEST_FORMAT, sys.version, str(library), str(library.stat().st_mtime_ns)]
+    identity = os.fsencode("\0".join([*facts, *_python()]))
     registered = paths.cache().absolute() / "registrations" / f"{zlib.crc32(identity):08x}"
     if not (registered / _ICD).exists():
         _register(registered, registered / _ICD)
@@ -81,8 +83,10 @@ def _register(registered: Path, icd: Path) -> None:
     registered.chmod(0o755)
     fields = [_MANIFEST_FORMAT, find_libpython() or "", *_python(), _origin()]
     _put(registered / "manifest", os.fsencode("".join(f"{field}\0" for field in fields)))
-    for name in (_LINK, *_LOADER_NAMES):
-        _put(registered / name, shim())
+    # Android's linker tells a library only its real path, and the manifest must lie beside that.
+    _put(registered / _LINK, shim().read_bytes() if system.ANDROID else shim())
+    for name in _LOADER_NAMES:
+        _put(registered / name, Path(_LINK))
     _put(icd, os.fsencode(f"{registered / _LINK}\n"))
 
 
@@ -131,8 +135,7 @@ def _vendors() -> Path:
     named = os.environ.get("OUTBOARD_OCL_ICD_VENDORS", os.environ.get("OCL_ICD_VENDORS", ""))
     if os.path.isdir(named):
         return Path(named)
-    root = sys.base_prefix if hasattr(sys, "getandroidapilevel") else "/"
-    return Path(root, "etc/OpenCL/vendors")
+    return Path(system.VENDORS)
 
 
 def _has_loader() -> bool:

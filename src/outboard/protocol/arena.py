@@ -9,7 +9,7 @@ from outboard.protocol.messages import ProtocolError
 RESIDENT_BYTES = 32 * MIB
 """Pages up to here are never returned: a worker may have lent them to its device."""
 
-_SMALLEST = 16384
+_SMALLEST = max(16384, mmap.PAGESIZE)
 
 
 class Arena:

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from outboard.config.limits import GIB
+from outboard.config.system import SHELL
 
 TYPE_CHECKING = False  # `driver.headstart` cannot wait for `typing`, nor for what channels import.
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def _detached(
     memory: int | None,
     environment: Mapping[str, str] | None,
 ) -> socket.socket:
-    shell = ["/bin/sh", "-c", '"$@" &', "outboard"]
+    shell = [SHELL, "-c", '"$@" &', "outboard"]
     pid, connection = _spawn(shell, module, arguments, memory, environment)
     try:  # noqa: SIM105
         os.waitpid(pid, 0)
@@ -153,22 +154,45 @@ def _spawn(
     first_stray = str(CHANNEL_FILE + len(files))
     command = [*launcher, python, "-I", "-c", _BOOT, module, first_stray, _folders(), *arguments]
     try:
-        pid = os.posix_spawn(
-            command[0],
-            command,
-            _inside(os.environ if environment is None else environment),
-            file_actions=[
-                *((os.POSIX_SPAWN_OPEN, file, os.devnull, os.O_RDWR, 0) for file in silenced),
-                *((os.POSIX_SPAWN_DUP2, file, to) for to, file in enumerate(files, CHANNEL_FILE)),
-            ],
-            # Not a session of its own: Linux would schedule that apart, deaf to `nice`.
-            setpgroup=0,
-            setsigmask=(),
-        )
+        run = _run_directly if hasattr(os, "posix_spawn") else _run_through_shell
+        inside = _inside(os.environ if environment is None else environment)
+        return run(command, inside, files, silenced), ours
     finally:
         for file in files:
             os.close(file)
-    return pid, ours
+
+
+def _run_directly(
+    command: list[str], environment: dict[str, str], files: list[int], silenced: Sequence[int]
+) -> int:
+    return os.posix_spawn(
+        command[0],
+        command,
+        environment,
+        file_actions=[
+            *((os.POSIX_SPAWN_OPEN, file, os.devnull, os.O_RDWR, 0) for file in silenced),
+            *((os.POSIX_SPAWN_DUP2, file, to) for to, file in enumerate(files, CHANNEL_FILE)),
+        ],
+        # Not a session of its own: Linux would schedule that apart, deaf to `nice`.
+        setpgroup=0,
+        setsigmask=(),
+    )
+
+
+def _run_through_shell(
+    command: list[str], environment: dict[str, str], files: list[int], silenced: Sequence[int]
+) -> int:
+    """Termux's Python lacks `posix_spawn`, and `subprocess` can place only the standard files."""
+    import subprocess
+
+    moves = [f"{CHANNEL_FILE + index}<&{index}" for index in range(len(files))]
+    moves += [f"{file}<>{os.devnull}" for file in silenced]
+    script = [SHELL, "-c", f'exec "$@" {" ".join(moves)}', "outboard", *command]
+    process = subprocess.Popen(
+        script, stdin=files[0], stdout=files[-1], env=environment, process_group=0
+    )
+    process.returncode = 0  # Waiting for it is the caller's business.
+    return process.pid
 
 
 def _folders() -> str:

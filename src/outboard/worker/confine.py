@@ -14,6 +14,7 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
+from outboard.config.system import ANDROID
 from outboard.worker import presence
 
 # These system calls have the same numbers on every architecture.
@@ -64,6 +65,8 @@ def available() -> bool:
 
 def version() -> int:
     """Landlock's: 4 adds TCP to the files that it bounds, and 6 adds signals."""
+    if ANDROID:
+        return 0  # It ends a process that makes a system call it does not know.
     return max(0, int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)))
 
 

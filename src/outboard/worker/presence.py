@@ -7,7 +7,8 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-SYSTEM_VENDORS = "/etc/OpenCL/vendors"
+from outboard.config import system
+
 LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
@@ -44,14 +45,14 @@ def original(variable: str) -> str:
 
 def registered() -> list[str]:
     """The drivers that pyopencl's loader would find if Outboard were not there."""
-    vendors = original("OCL_ICD_VENDORS") or SYSTEM_VENDORS
+    vendors = original("OCL_ICD_VENDORS") or system.VENDORS
     names = original("OCL_ICD_FILENAMES").split(":")
     if os.path.isdir(vendors):
         names += _listed_in(vendors)
         if pyopencl := _pyopencl_folder():
             names += _listed_in(os.path.join(pyopencl, ".libs"))
     elif vendors.endswith(".icd"):
-        names.append(_named_by(os.path.join(SYSTEM_VENDORS, vendors)) or _named_by(vendors))
+        names.append(_named_by(os.path.join(system.VENDORS, vendors)) or _named_by(vendors))
     elif ".so" in vendors:
         names.append(vendors)
     return [name for name in dict.fromkeys(names) if _is_foreign_driver(name)]
