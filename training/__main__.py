@@ -24,7 +24,6 @@ from outboard.protocol import messages as m
 from training.measure import GROUP, ITEMS, SOURCE
 
 TIMINGS = Path(__file__).with_name("timings.csv")
-MODEL = Path(guess.__file__).with_name("model.json")
 
 _ITEM_NANOSECONDS = 0.3
 """The first feature is the work-item itself, and no work-item is free."""
@@ -106,7 +105,7 @@ def main() -> None:
     if devices := parser.parse_args().measure:
         measure(dict(zip(("scalar", "vector"), devices, strict=True)))
     model, misses = train()
-    MODEL.write_bytes(msgspec.json.format(msgspec.json.encode(model)) + b"\n")
+    guess.MODEL.write_bytes(msgspec.json.format(msgspec.json.encode(model)) + b"\n")
     for name, factors in misses.items():
         median, ninth = np.quantile(factors, [0.5, 0.9])
         print(

@@ -24,6 +24,7 @@ LIMITS = [256 << n for n in range(9)]
 WAYS = ("java", "local", "remote", "auto", "energy")
 LINK = "lte"
 POWER = Power(radio=RADIOS[LINK])
+_PROBE_BYTES = 8192
 HERE = Path(__file__).parent
 
 
@@ -43,34 +44,38 @@ def measure(pair: pairs.Pair, way: str, limit: int) -> dict[str, float]:
     frames = [tuple(map(float, line.split())) for line in run.output.splitlines()][2:]
     seconds = statistics.median(ended - began for began, ended in frames)
     if not records:
-        return {"seconds": seconds, "joules": POWER.watts * seconds}
+        mean = statistics.mean(ended - began for began, ended in frames)
+        return {"seconds": seconds, "joules": POWER.watts * mean}
     start, end = frames[0][0], frames[-1][1]
     runs = [each for each in records if isinstance(each, Ran) and each.issued > start]
-    local, remote = (
-        sum(run.nanoseconds for run in runs if (run.member > 0 or way == "remote") == far) / 1e9
-        for far in (False, True)
-    )
-    joules = POWER.watts * local + (radio_joules(records, start, end) if remote else 0)
-    return {
-        "seconds": seconds,
-        "joules": joules / len(frames),
-        "moving": 1 - remote / (end - start),
-    }
+    far = [run for run in runs if run.member > 0 or way == "remote"]
+    remote = sum(run.nanoseconds for run in far) / 1e9
+    local = sum(run.nanoseconds for run in runs) / 1e9 - remote
+    last_run = end if far and far[-1].issued > frames[-1][0] else far[-1].ended if far else 0
+    joules = POWER.watts * local + radio_joules(records, start, end, last_run)
+    moving = 1 - remote / (end - start)
+    return {"seconds": seconds, "joules": joules / len(frames), "moving": moving}
 
 
-def radio_joules(records: list[Record], start: float, end: float) -> float:
-    """In a loop that uses the link, the radio never gets past its tail."""
+def radio_joules(records: list[Record], start: float, end: float, last_run: float) -> float:
+    """What the frames between two times add: their bytes, and putting off the radio's sleep.
+
+    Connecting has woken the radio already, and LTE's tail outlasts every pause in a run.
+    """
     links = [each for each in records if isinstance(each, Measured)]
-    totals = np.array([(each.at, each.link.sent, each.link.received) for each in links])
-    last = min(end, totals[-1, 0])
+    at, *totals = np.array([(each.at, each.link.sent, each.link.received) for each in links]).T
+    probed = at[1:][np.diff(totals[0]) > _PROBE_BYTES]
+    until = min(max(last_run, probed.max(initial=0)), end)
+    if until <= start:
+        return 0
+    # The courier reports ten times a second, so its last report may be a little short of the end.
+    known = min(until, at[-1]) if at[-1] > start else until
     up, down = (
-        float(np.ptp(np.interp([start, last], totals[:, 0], totals[:, n])))
-        * (end - start)
-        / (last - start)
-        for n in (1, 2)
+        float(np.ptp(np.interp([start, known], at, each))) * (until - start) / (known - start)
+        for each in totals
     )
     active = up / PROFILES[LINK].up.rate + down / PROFILES[LINK].down.rate
-    return POWER.radio.moving(up, down, active) + POWER.radio.tail * (end - start - active)
+    return POWER.radio.moving(up, down, active) + POWER.radio.tail * max(until - start - active, 0)
 
 
 def crossing(local: list[float], remote: list[float]) -> float | None:

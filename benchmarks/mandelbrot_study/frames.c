@@ -1,5 +1,4 @@
 /* Frames of a slow zoom, at one limit. Prints when each began and ended. */
-#include <time.h>
 #include <unistd.h>
 
 #include "../programs/host.h"
@@ -17,12 +16,6 @@ static const char *source =
     "    }\n"
     "    counts[y * 320 + x] = n;\n"
     "}\n";
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 int main(int argc, char **argv) {
     static int counts[WIDTH * HEIGHT];

@@ -92,7 +92,11 @@ def test_a_long_queue_waits_for_a_first_timing_before_it_is_committed():
 
 
 @pytest.mark.parametrize("analysis_seconds", [0.001, 1.5])
-def test_a_program_whose_code_differs_between_members_stays_on_one(analysis_seconds):
+def test_a_program_whose_code_differs_between_members_stays_on_one(analysis_seconds, monkeypatch):
+    source = b"#ifdef cl_khr_fp64\n#endif\n" + kernels.SOURCE
+    kernels.answer(analysis.Analyse(0, kernels.RECIPE, None))
+    monkeypatch.setattr(kernels, "RECIPE", m.Recipe((m.Unit(source, ""),)))
+
     def answer(question):
         given = kernels.answer(question)
         is_summary = isinstance(given, analysis.Analysed)

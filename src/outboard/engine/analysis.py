@@ -73,6 +73,8 @@ class Analysis:
             program.outlines = answer.kernels
             for kernel in program.kernels.values():
                 _outline(kernel, answer.kernels.get(kernel.name))
+            if auto := self._engine.placement.auto:
+                auto.summarised()
 
     def _survey(self, program: Program) -> None:
         """Ask each member for its own values of the macros that the source tests."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from itertools import count
 from math import prod
@@ -138,7 +139,8 @@ class Placement:
     def _planned(self, auto: Auto, launch: Launching, members: list[Member]) -> bool:
         engine, program = self._engine, launch.kernel.program
         # Until its summary has come, a program may yet turn out to be pinned.
-        if program.last in members and not engine.analysis.summarise(program):
+        unknown = program.last in members and not engine.analysis.summarise(program)
+        if program.last and unknown and _may_test_macros(program.encoded):
             return auto.place(launch, [program.last], [])
         if len(members) == len(engine.members) or program.home:
             return auto.place(launch, members, [])
@@ -211,6 +213,11 @@ class Placement:
             if any(signature.required_group):
                 return signature.required_group[: len(launch.size)]
         return _dividing(launch.size, min([_GROUP_ITEMS, *[s.group_limit for s in signatures]]))
+
+
+@lru_cache(16)
+def _may_test_macros(recipe: bytes) -> bool:
+    return bool(re.search(rb"(?:#|%:)[\s\\]*(?:if|el|/)|__(?:OPENCL|clang|GNUC)", recipe))
 
 
 @lru_cache(256)

@@ -8,8 +8,9 @@ back, so each of two members ends with one unbroken region.
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from outboard.planner.energy import Power
 from outboard.planner.plans import Layout
@@ -33,8 +34,7 @@ _GAP = 0.01
 _DEPTH = 16
 
 
-@dataclass(slots=True, eq=False)
-class Chunk:
+class Chunk(Struct, eq=False):
     member: int
     low: int
     high: int

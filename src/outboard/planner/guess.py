@@ -3,7 +3,7 @@
 `python -m training` fits the model and writes `model.json`.
 """
 
-import pkgutil
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +12,8 @@ from outboard.protocol.messages import Description
 
 Work = dict[str, float]
 """Operations that one work-item runs, by kind. Empty if that is not known."""
+
+MODEL = Path(__file__).with_name("model.json")
 
 _GPU = 4
 _GPU_UNIT = 0.5
@@ -63,4 +65,4 @@ def features(work: Work) -> Work:
 
 
 def trained() -> Model:
-    return msgspec.json.decode(pkgutil.get_data(__package__, "model.json") or b"", type=Model)
+    return msgspec.json.decode(MODEL.read_bytes(), type=Model)

@@ -61,6 +61,8 @@ class Link:
         self.measured = not remote
         self.used_at = self.changed_at = -math.inf
         """When it last carried enough to be measured by, and when it was last found changed."""
+        self.heard_at = -math.inf
+        """When it last carried anything."""
         self.squeezes = [Squeeze(), Squeeze()]
         """Whose bytes it is carrying, up and down."""
         self._remembered: tuple[float, float, float] | None = None
@@ -74,7 +76,7 @@ class Link:
 
     def hear(self, report: m.Link, now: float) -> bool:
         """Take the courier's latest view. True if plans should be made again."""
-        last, self._report = self._report, report
+        last, self._report, self.heard_at = self._report, report, now
         self.round_trip = _sane(report.round_trip, 1e-6, 60) or self.round_trip
         up, down = _sane(report.up, 1, 1e12), _sane(report.down, 1, 1e12)
         usual = (up or down or _WINDOW_BYTES / self.round_trip,) * 2

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from outboard.config.limits import INLINE_BYTES
 from outboard.planner.costs import Curve
@@ -19,8 +20,7 @@ _SLACK = 0.25
 """The most that a prediction is moved by past errors, one of which may have been a stall."""
 
 
-@dataclass(slots=True)
-class Route:
+class Route(Struct):
     member: int
     slabs: int
     curve: Curve

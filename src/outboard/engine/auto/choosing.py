@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
 
 from outboard.engine.auto.gauge import Gauge
 from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Output, Shape
@@ -50,8 +51,7 @@ class Upload(NamedTuple):
     seconds: float
 
 
-@dataclass(slots=True)
-class Choice:
+class Choice(Struct):
     plans: list[Plan]
     """The one to carry out, and then its rivals."""
     routes: list[Route]
@@ -60,15 +60,15 @@ class Choice:
     """What the launch adds to its circuit's totals."""
     feeders: list[Output]
     wanted: list[Habit]
-    lanes: dict[int, int] = field(default_factory=dict)
+    lanes: dict[int, int] = {}
     """If it is dealt as it goes: the members, and the slabs that each is expected to run."""
     lasting: bool = True
     """Whether it may be used again."""
     rescuable: bool = False
     """Whether the local member should stand by, to take over from a server that stalls."""
-    probes: list[Gauge] = field(default_factory=list)
+    probes: list[Gauge] = []
     """Members that a better link would make useful."""
-    ahead: list[Upload] = field(default_factory=list)
+    ahead: list[Upload] = []
     told: Decision | None = None
     """How the journal had it, for the launches that use it again."""
 
@@ -99,7 +99,7 @@ class Chooser:
         if history.launches and not thrifty:
             spread = max(spread, _LIFETIME)
         setup = builds * COMPILE_SECONDS / spread
-        quiet = now - max(gauge.link.used_at for gauge in gauges)
+        quiet = now - max(gauge.link.heard_at for gauge in gauges)
         self._outlook = Outlook(
             traffic.supplying, traffic.unread, history.horizon(), setup, shape.splittable,
             shape.layout, power, think, quiet,

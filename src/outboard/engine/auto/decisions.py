@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from outboard.engine.auto.gauge import STALL_SECONDS
 from outboard.engine.journal import Decision, Outcome
 from outboard.planner.plans import Plan
 
@@ -19,7 +20,8 @@ def decision(number: int, choice: Choice, members: list[Member]) -> Decision:
     if choice.told:
         return replace(choice.told, number=number)
     chosen, *rivals = choice.plans
-    lost = {_title(plan, members): plan for plan in reversed(rivals)}
+    stalled = {route.member for route in choice.routes if route.ready > STALL_SECONDS / 2}
+    lost = {_title(plan, members): plan for plan in rivals[::-1] if not plan.members & stalled}
     lost.pop(_title(chosen, members), None)
     seconds = {title: plan.seconds + plan.once for title, plan in lost.items()}
     joules = {title: plan.joules for title, plan in lost.items() if plan.joules}

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from outboard.engine.member import Member
     from outboard.engine.transfers import Transfers
 
+STALL_SECONDS = 600.0
+"""The queue that a stalled member is taken to have."""
+
 _SCRATCH = 0
 """The id of a probe's buffer, which no buffer of the program has."""
 
-_STALL_SECONDS = 600.0
 _PROBE_SECONDS = 0.005
 _PROBE_BYTES = (16 * KIB, 128 * KIB)
 _PROBE_PAUSE = (0.25, 30.0)
@@ -67,7 +69,7 @@ class Gauge:
 
     def stalled(self, now: float) -> None:
         """It has work that is no longer waited for. It is avoided until it has done that."""
-        self._supplied_at = now + _STALL_SECONDS
+        self._supplied_at = now + STALL_SECONDS
 
     def queue(self, now: float) -> float:
         """Seconds until it has done what it was given. What is overdue may take as long again."""

@@ -11,7 +11,7 @@ from outboard.engine.auto.choosing import COMPILE_SECONDS, TRIALS, Choice, Choos
 from outboard.engine.auto.decisions import Watch, decision
 from outboard.engine.auto.gauge import Gauge
 from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Shape
-from outboard.engine.auto.shapes import Shapes
+from outboard.engine.auto.shapes import SHARES, Shapes
 from outboard.engine.auto.traffic import expected_reads
 from outboard.engine.chunks import Dealer
 from outboard.planner.dealing import Fixed
@@ -90,6 +90,11 @@ class Auto:
     def heard(self, member: Member) -> None:
         if member.remote:
             self._epoch += self.gauges[member.index].link.hear(member.link, self._engine.now())
+
+    def summarised(self) -> None:
+        """A launch that came before its summary is proven now, for the next one's sake."""
+        if self._last and self._last[0].kernel.outline:
+            self._engine.analysis.proof(self._last[0], SHARES, wait=False)
 
     def ran(self, launch: Launching, run: Run, nanoseconds: int) -> None:
         history, shape, watch = launch.placed
