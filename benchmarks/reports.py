@@ -13,7 +13,7 @@ import time
 from benchmarks.harness import OUTBOARD, ROOT, Rig, parser, table
 
 HABITS = ROOT / "tests/report/habits.c"
-WORK = {"launches": ("burst", 20_000), "write, launch, read": ("loop", 4000)}
+WORK = {"launches": ("burst", 60_000), "write, launch, read": ("loop", 4000)}
 
 
 def cost(turns: int, policies: list[str]) -> None:

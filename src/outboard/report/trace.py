@@ -31,7 +31,7 @@ class Trace:
         if run.replayed:
             details["replayed"] = True
         if decision := run.decision:
-            details |= {"launch": decision.number, "reason": decision.reason}
+            details["reason"] = decision.reason
             if decision.predicted:
                 details["predicted_us"] = round(decision.predicted * 1e6, 1)
         self._put(

@@ -71,6 +71,9 @@ class Choice(Struct):
     ahead: list[Upload] = []
     told: Decision | None = None
     """How the journal had it, for the launches that use it again."""
+    brief: Decision | None = None
+    brief_until: float = 0
+    """Until then, such launches are journalled with their reason alone."""
 
     def schedule(self, now: float, power: Power | None) -> Schedule:
         if self.lanes:

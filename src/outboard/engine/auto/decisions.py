@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from outboard.engine.launch import Launching
     from outboard.engine.member import Member
 
+SAMPLE_SECONDS = 0.001
+"""Following a launch costs a tenth of a small one, so one choice is followed only this often."""
+
 
 def decision(number: int, choice: Choice, members: list[Member]) -> Decision:
     if choice.told:
@@ -28,6 +31,7 @@ def decision(number: int, choice: Choice, members: list[Member]) -> Decision:
     choice.told = Decision(
         number, choice.reason, chosen.seconds + chosen.once, seconds, chosen.joules, joules
     )
+    choice.brief = Decision(-1, choice.reason)
     return choice.told
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from outboard.engine.auto.choosing import COMPILE_SECONDS, TRIALS, Choice, Chooser
-from outboard.engine.auto.decisions import Watch, decision
+from outboard.engine.auto.decisions import SAMPLE_SECONDS, Watch, decision
 from outboard.engine.auto.gauge import Gauge
 from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Shape
 from outboard.engine.auto.shapes import SHARES, Shapes
@@ -223,8 +223,11 @@ class Auto:
 
         now, watch = engine.now(), None
         if engine.journal is not None:
-            launch.decision = decision(next(engine.placement.numbers), choice, engine.members)
-            watch = Watch(launch, now)
+            if choice.brief and now < choice.brief_until and not parted:
+                launch.decision = choice.brief
+            else:
+                launch.decision = decision(next(engine.placement.numbers), choice, engine.members)
+                watch, choice.brief_until = Watch(launch, now), now + SAMPLE_SECONDS
         launch.placed = (history, shape, watch)
         self._last = (launch, history)
         history.launched(launch, shape, choice)
