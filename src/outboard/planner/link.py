@@ -63,6 +63,8 @@ class Link:
         """When it last carried enough to be measured by, and when it was last found changed."""
         self.heard_at = -math.inf
         """When it last carried anything."""
+        self.late_at = math.inf
+        """From when on the latest launch that uses it is clearly late."""
         self.squeezes = [Squeeze(), Squeeze()]
         """Whose bytes it is carrying, up and down."""
         self._remembered: tuple[float, float, float] | None = None
@@ -82,8 +84,11 @@ class Link:
         usual = (up or down or _WINDOW_BYTES / self.round_trip,) * 2
         if self._remembered and not _apart(self.round_trip + 1e-3, self._remembered[2] + 1e-3, 2):
             usual = self._remembered[:2]
-        # A busy processor makes a link seem slow for a moment, so a fall must last to count.
+        # A busy processor makes a link seem slow for a moment, so a fall counts only if it
+        # lasts, or if it has made a launch late.
         recent = self._recent
+        if now > self.late_at:
+            recent.clear()
         recent.append((now, up, down))
         while len(recent) > 1 and (recent[1][0] <= now - _BLIP_SECONDS or len(recent) > _RECENT):
             recent.popleft()

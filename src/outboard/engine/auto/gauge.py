@@ -27,6 +27,7 @@ STALL_SECONDS = 600.0
 _SCRATCH = 0
 """The id of a probe's buffer, which no buffer of the program has."""
 
+_LATE = 1.3
 _PROBE_SECONDS = 0.005
 _PROBE_BYTES = (16 * KIB, 128 * KIB)
 _PROBE_PAUSE = (0.25, 30.0)
@@ -62,6 +63,7 @@ class Gauge:
         self._supplied_at = 0.0
         self._booked.append((launch, seconds))
         self._total += seconds
+        self.link.late_at = self._since + _LATE * self._total
 
     def supplying(self, seconds: float, now: float) -> None:
         """Bytes that no launch waits for will hold the link this long."""

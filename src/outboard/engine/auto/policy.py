@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 Placed = tuple[History, Shape, Watch | None]
 
-_PLANNING_SECONDS = 0.02
+_PLANNING_SECONDS = 0.01
 """A shape's launches run at least this long between two reviews, which keeps planning cheap."""
 
 _CHOICE_SECONDS = 2.0
