@@ -7,17 +7,25 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SHIM = Path("src/outboard/driver/shim")
+VERSIONS = ("1.0", "1.1", "1.2", "2.0", "2.1", "2.2", "3.0")
 
 
 class BuildShim(build_ext):
     def build_extension(self, ext):
         sys.path.insert(0, "src")
+        from outboard.config.system import ANDROID
         from outboard.driver.shim.generate import entry_points
 
         generated = Path(self.build_temp, "entry_points.c")
         generated.parent.mkdir(parents=True, exist_ok=True)
         generated.write_text(entry_points())
         ext.sources = [*ext.sources, str(generated)]
+        # A program that was linked with a loader asks for its symbol versions. glibc warns unless
+        # they exist, and then takes an unversioned symbol. Android's linker does the opposite.
+        if not ANDROID:
+            script = generated.with_name("versions")
+            script.write_text("".join(f"OPENCL_{version} {{}};\n" for version in VERSIONS))
+            ext.extra_link_args = [*ext.extra_link_args, f"-Wl,--version-script={script}"]
         super().build_extension(ext)
 
 

@@ -107,6 +107,12 @@ def test_it_stands_in_for_a_loader(run, tmp_path):
     assert run([program, "unnoticed"], None, env=variables).stderr == ""
 
 
+def test_it_stands_in_for_the_loader_that_a_program_was_linked_with(run, compile_c, tmp_path):
+    folder, program = registration.install(tmp_path).with_name("outboard"), PROGRAMS / "host.c"
+    variables = {"LD_LIBRARY_PATH": str(folder), "OUTBOARD_POLICY": "local"}
+    assert run([compile_c(program), "unnoticed"], None, env=variables).stderr == ""
+
+
 def test_for_android_it_starts_from_its_real_path(run, tmp_path, monkeypatch):
     monkeypatch.setattr(system, "ANDROID", True)
     real = (registration.install(tmp_path).with_name("outboard") / "libOpenCL.so").resolve()

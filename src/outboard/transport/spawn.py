@@ -52,10 +52,18 @@ def shared_memory(size: int = _ADDRESS_SPACE) -> tuple[int, mmap.mmap]:
     file = _libc.memfd_create(b"outboard", _CLOSE_ON_EXEC | _ALLOW_SEALING)
     if file < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    os.ftruncate(file, size)
+    while True:
+        os.ftruncate(file, size)
+        try:
+            memory = mmap.mmap(file, size)
+            break
+        except OSError:  # Small boards and emulators have less address space to give.
+            if size <= GIB:
+                raise
+            size //= 2
     # A peer that could shrink the file could crash this process at its next access.
     fcntl.fcntl(file, _ADD_SEALS, _SEAL_SHRINK | _SEAL_GROW)
-    return file, mmap.mmap(file, size)
+    return file, memory
 
 
 def start(
