@@ -63,6 +63,7 @@ def test_the_end_of_a_stream_follows_its_bytes(echo):
 
 def test_a_sender_feels_a_slow_link(echo):
     with ShapedLink(echo, "drone") as link, socket.create_connection(link.address) as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)  # Or the kernel may grow it.
         client.settimeout(0.2)
         with pytest.raises(TimeoutError):
             client.sendall(bytes(1_000_000))
