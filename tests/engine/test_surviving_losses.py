@@ -125,6 +125,17 @@ def test_a_stream_keeps_its_lineage_short(pool):
     assert host.verify()
 
 
+def test_a_large_result_that_is_read_again_and_again_is_held_once(pool):
+    host = pool(lineage_bytes=4 * MIB)
+    out = host.create(16 * MIB)
+    for _ in range(3):
+        host.launch("accumulate", out, out)
+        reading = host.read(out, wait=False)
+        assert host.engine.arena.taken == out.size
+        host.world.finish(reading)
+    assert host.verify()
+
+
 def test_protection_stops_at_its_bound_and_says_so_once(pool):
     host = pool(lineage_bytes=MIB)
     frame, total = host.create(MIB), host.create(MIB)

@@ -101,6 +101,7 @@ class MemberPeer:
             return
         if notice.cause == "crash":
             engine.say(self._reason)
+            self._reason = f"{member.name} started no new worker in time. Run `outboard doctor`."
         elif engine.placement.self_reliant:
             self._give_up()
         self._restart = self._started + _RESTART_SECONDS

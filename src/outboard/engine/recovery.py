@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING
 from outboard.cl import constants as cl
 from outboard.coherence import lineage, region
 from outboard.coherence.blob import Blob
-from outboard.coherence.buffer import Buffer
+from outboard.coherence.buffer import UNTOUCHED, Buffer
 from outboard.coherence.lineage import Entry, Known
+from outboard.coherence.region import Region
 from outboard.config.limits import CRASHES, MIB
 from outboard.engine.launch import Launching
 from outboard.engine.task import Order, Task
+from outboard.engine.transfers import Span
 
 if TYPE_CHECKING:
     from outboard.engine.engine import Engine
@@ -61,17 +63,26 @@ class Recovery:
         if self._arriving or not self._checkpoint(elapsed * _CHECKPOINT_SHARE):
             self.compact()
 
-    def compact(self) -> None:
+    def fetch(self, buffer: Buffer, wanted: Region) -> list[Span]:
+        """Fetch for the program. Before a large download, free what the lineage can spare."""
+        if self._transfers.log and wanted[-1] - wanted[0] >= TEND_BYTES:
+            coming = region.size(region.intersection(buffer.elsewhere(), wanted))
+            if coming >= TEND_BYTES:
+                self.compact(coming)
+        return self._transfers.fetch(buffer, wanted)
+
+    def compact(self, coming: int = 0) -> None:
         transfers, buffers = self._transfers, self._engine.buffers
         if transfers.log is None or self.rolling_back:
             return
         transfers.log = lineage.sliced(transfers.log, buffers)
-        # One copy of each live buffer is the client's anyway; the budget is for what is beyond.
-        excess = lineage.weight(transfers.log) - sum(buffer.size for buffer in buffers)
+        used = [each for each in buffers if each.pieces != [UNTOUCHED]]
+        # One copy of each buffer in use is the client's anyway; the budget is for what is beyond.
+        excess = coming + lineage.weight(transfers.log) - sum(each.size for each in used)
         self.threshold = max(TEND_BYTES, len(transfers.log) * lineage.ENTRY_BYTES // 2)
         if excess > self.budget:
             self.abandon(f"the record of this run has outgrown {self.budget // MIB} MiB")
-        elif excess > self.budget // 2 and not self._arriving:
+        elif excess - coming > self.budget // 2 and not self._arriving:
             self._checkpoint(float("inf"))
 
     def _checkpoint(self, seconds: float) -> bool:
@@ -280,7 +291,7 @@ class _Check:
         return True
 
 
-def _gather(spans: list[tuple[int, int, tuple[int, Blob | None, int]]]) -> bytes:
+def _gather(spans: list[Span]) -> bytes:
     return b"".join(blob.slice(a - origin, b - a) for a, b, (_, blob, origin) in spans if blob)
 
 
