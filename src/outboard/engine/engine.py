@@ -6,18 +6,16 @@ member's `frames()`, `analysis.outbox`, `printed`, `said` and `take_finished()`.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 
 import msgspec
 
-from outboard.coherence import blob as blobs
-from outboard.coherence.blob import Blob, Pattern
-from outboard.coherence.buffer import UNTOUCHED, Buffer
-from outboard.coherence.changes import changed
-from outboard.coherence.region import Region, intersection, intervals, size
-from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, MIB, REGION_INTERVALS, WINDOW_MESSAGES
+from outboard.coherence.blob import Pattern
+from outboard.coherence.buffer import Buffer
+from outboard.coherence.region import Region
+from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, MIB, WINDOW_MESSAGES
 from outboard.engine.analysis import Analysis
 from outboard.engine.chunks import Dealer
 from outboard.engine.journal import Changed, Measured, Record
@@ -25,9 +23,11 @@ from outboard.engine.launch import Launching, Use
 from outboard.engine.member import Member
 from outboard.engine.placement import Placement
 from outboard.engine.program import BuildCache, Program, Programs
-from outboard.engine.recovery import BYTES_A_NANOSECOND, TEND_BYTES, Recovery
+from outboard.engine.protection import BYTES_A_NANOSECOND, Protection
+from outboard.engine.recovery import Recovery
 from outboard.engine.task import Copying, Order, Reading, Ticket
-from outboard.engine.transfers import Transfers, chunks
+from outboard.engine.transfers import Transfers
+from outboard.engine.writing import Writer
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
@@ -37,10 +37,6 @@ Notice = m.Ready | m.Absent | m.Lost
 _SPARE_BYTES = 64 * MIB
 _QUEUED_BYTES = 256 * MIB
 _SIZES_REMEMBERED = 256
-
-
-def _go_on() -> None:
-    pass
 
 
 class Engine:
@@ -74,7 +70,10 @@ class Engine:
         self.placement = Placement(self, policy)
         self.programs = Programs(self, builds)
         self.analysis = Analysis(self, analyst and self.placement.distant)
-        self.recovery = Recovery(self, lineage_bytes)
+        self.protection = Protection(self, lineage_bytes)
+        self.recovery = Recovery(self)
+        self.writer = Writer(self)
+        self.write = self.writer.write
         self._ids = count(1)
         self._keys: dict[int, list[int]] = {}
         self._live_bytes = 0
@@ -97,57 +96,10 @@ class Engine:
             keys = self._keys.setdefault(buffer.size, [])
             keys[:] = sorted([*keys, buffer.key])[:_SIZES_REMEMBERED]
         self._live_bytes -= buffer.size
-        self._submit(partial(self.discard, buffer))
-
-    def write(
-        self, buffer: Buffer, region: Region, source: memoryview, pause: Callable[[], None] = _go_on
-    ) -> None:
-        """Take a copy of `source`, which holds the region's bytes end to end.
-
-        A large write calls `pause` now and then, so that what it has queued can be sent meanwhile.
-        """
-        length = len(source)
-        if len(region) > 2 or self.backlog or self.recovery.rolling_back:
-            for part, packed in _packed(region, source):
-                self._submit(partial(self.put, buffer, part, blobs.copy_of(packed, self.arena)))
-        elif length <= INLINE_BYTES:
-            data = bytes(source)
-            if not buffer.has(region[0], data):
-                self.transfers.put(buffer, region, Blob(data, length))
-            if self.transfers.growth > self.recovery.threshold:
-                self.recovery.tend()
-        elif length <= CHUNK_BYTES:
-            self._write_changes(buffer, region[0], source)
-        else:
-            self._write_large(buffer, region, source, pause)
-
-    def _write_changes(self, buffer: Buffer, start: int, new: memoryview) -> None:
-        for low, high in intervals(changed(buffer, start, new)):
-            blob = blobs.copy_of(new[low - start : high - start], self.arena)
-            self.transfers.put(buffer, (low, high), blob)
-        self._tend()
-
-    def _write_large(
-        self, buffer: Buffer, region: Region, source: memoryview, pause: Callable[[], None]
-    ) -> None:
-        transfers = self.transfers
-        if len(source) >= TEND_BYTES and transfers.log is not None:
-            # Let the lineage drop the old bytes first, so that the new can take their place.
-            transfers.ruin(buffer, intersection(buffer.elsewhere(), region))
-            self.recovery.compact()
-        for at in range(0, len(source), CHUNK_BYTES):
-            start, chunk = region[0] + at, source[at : at + CHUNK_BYTES]
-            part = (start, start + len(chunk))
-            self.write(buffer, part, chunk)
-            if not self.backlog and (member := self.placement.within_reach(buffer)):
-                effects = ((buffer, part, part, part),)
-                transfers.supply(member, effects)
-                if not member.remote:  # A second copy on the same machine would be no use.
-                    transfers.claim(member, effects)
-                pause()
+        self.submit(partial(self.discard, buffer))
 
     def read(self, buffer: Buffer, region: Region, target: memoryview, ticket: Ticket) -> None:
-        self._submit(Reading(self, buffer, region, target, ticket).issue)
+        self.submit(Reading(self, buffer, region, target, ticket).issue)
 
     def copy(
         self,
@@ -159,11 +111,13 @@ class Engine:
         ticket: Ticket,
     ) -> None:
         message = m.Copy(source.id, target.id, source_box, target_box, shape)
-        self._submit(Copying(self, source, target, message, ticket).issue)
+        self.submit(Copying(self, source, target, message, ticket).issue)
 
     def fill(self, buffer: Buffer, start: int, end: int, pattern: bytes, ticket: Ticket) -> None:
         if start < end:
-            self._submit(partial(self.put, buffer, (start, end), Pattern(pattern, len(pattern))))
+            self.submit(
+                partial(self.writer.put, buffer, (start, end), Pattern(pattern, len(pattern)))
+            )
         self.finished.append((ticket, 0, 0))
 
     def build(self, recipe: m.Recipe, ticket: Ticket) -> Program:
@@ -174,7 +128,7 @@ class Engine:
         return program
 
     def forget(self, program: Program) -> None:
-        self._submit(partial(self.drop, program))
+        self.submit(partial(self.drop, program))
 
     def launch(
         self,
@@ -188,16 +142,9 @@ class Engine:
         ticket: Ticket,
     ) -> None:
         kernel = program.kernels[signature.name]
-        self._submit(Launching(self, kernel, arguments, uses, offset, size, group, ticket).issue)
+        self.submit(Launching(self, kernel, arguments, uses, offset, size, group, ticket).issue)
 
     # Issuing
-
-    def put(self, buffer: Buffer, region: Region, blob: Blob, offset: int = 0) -> bool:
-        if not blob.status and (member := self.placement.holder_of_rows(buffer, region, blob.size)):
-            self.transfers.write_through(member, buffer, region, blob)
-        else:
-            self.transfers.put(buffer, region, blob, offset)
-        return True
 
     def discard(self, buffer: Buffer) -> bool:
         self.transfers.evict(buffer)
@@ -210,15 +157,15 @@ class Engine:
         self.programs.forget(program)
         return True
 
-    def _submit(self, order: Order) -> None:
+    def submit(self, order: Order) -> None:
         if self.backlog or self.recovery.rolling_back or not order():
             self.backlog.append(order)
-        elif self.transfers.growth > self.recovery.threshold:
-            self.recovery.tend()
+        elif self.transfers.growth > self.protection.threshold:
+            self.protection.tend()
 
-    def _tend(self) -> None:
-        if self.transfers.growth > self.recovery.threshold and not self.dealer():
-            self.recovery.tend()
+    def tend(self) -> None:
+        if self.transfers.growth > self.protection.threshold and not self.dealer():
+            self.protection.tend()
 
     def advance(self) -> None:
         """Issue whatever was waiting and need wait no longer."""
@@ -231,10 +178,10 @@ class Engine:
             if not order():
                 backlog.appendleft(order)
                 break
-            self._tend()
+            self.tend()
         while self.soon and not self.dealer():
             self.soon.pop()()
-        self._tend()
+        self.tend()
 
     def dealer(self) -> Dealer | None:
         """The dealer of the launch that is going out in chunks, if one is."""
@@ -249,7 +196,7 @@ class Engine:
         for member in self.members:
             if len(member.outbox) > WINDOW_MESSAGES:
                 return True
-        return self.arena.taken > self._live_bytes + self.recovery.budget + _QUEUED_BYTES and (
+        return self.arena.taken > self._live_bytes + self.protection.budget + _QUEUED_BYTES and (
             bool(self.backlog) or any(member.outbox for member in self.members)
         )
 
@@ -349,15 +296,3 @@ class Engine:
         for program in self.programs:
             if program.ticket or program.kernels:
                 self.programs.build(program)
-
-
-def _packed(region: Region, source: memoryview) -> Iterator[tuple[Region, memoryview]]:
-    """A packed region in stretches that each fit one blob."""
-    if len(source) <= CHUNK_BYTES and len(region) <= 2 * REGION_INTERVALS:
-        yield region, source
-        return
-    at = 0
-    for spans in chunks([(start, end, UNTOUCHED) for start, end in intervals(region)]):
-        part = tuple(bound for span in spans for bound in span[:2])
-        yield part, source[at : at + size(part)]
-        at += size(part)

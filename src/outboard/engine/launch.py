@@ -205,7 +205,7 @@ class Launching(Task):
             buffer.maker = habit
             habit.launches += 1
             if habit.steady and self.engine.placement.distant and (ahead := habit.ahead(buffer)):
-                self.engine.recovery.fetch(buffer, ahead)
+                self.engine.protection.fetch(buffer, ahead)
 
     def ran(self, run: Run, nanoseconds: int) -> None:
         engine = self.engine

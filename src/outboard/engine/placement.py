@@ -157,7 +157,7 @@ class Placement:
         program = launch.kernel.program
         program.last = member
         if program.built.stateful:
-            self._engine.recovery.abandon("a program has program-scope variables")
+            self._engine.protection.abandon("a program has program-scope variables")
 
     def _whole(self, launch: Launching, member: Member) -> bool:
         engine = self._engine

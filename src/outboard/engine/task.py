@@ -153,7 +153,7 @@ class Reading:
         else:
             if buffer.maker:
                 habits.notice(buffer, region)
-            spans = engine.recovery.fetch(buffer, region)
+            spans = engine.protection.fetch(buffer, region)
         at = 0
         for start, end, (_, blob, origin) in spans:
             assert blob is not None
