@@ -4,7 +4,6 @@ There is no route out, so what multicasts or calls home by default reaches nobod
 """
 
 import os
-import signal
 import subprocess
 import time
 from pathlib import Path
@@ -24,9 +23,9 @@ def until(condition, seconds=60):
 class Machine:
     def __init__(self, outer):
         namespaces = ["--net", "--pid", "--mount-proc", "--kill-child"]
-        first = ["sh", "-c", "echo; while :; do sleep 1000; done"]  # It reaps orphans.
+        first = ["sh", "-c", "echo; cat; :"]  # It reaps orphans, and ends when the test does.
         self._holder = subprocess.Popen(
-            [*outer, *namespaces, *first], stdout=subprocess.PIPE, stdin=subprocess.DEVNULL
+            [*outer, *namespaces, *first], stdout=subprocess.PIPE, stdin=subprocess.PIPE
         )
         with self._holder.stdout as output:
             assert output.readline(), "this user cannot make namespaces"
@@ -54,9 +53,8 @@ class Machine:
 
     def kill(self):
         """End every process on it at once."""
-        if self._holder.poll() is None:
-            os.kill(self.pid, signal.SIGKILL)
-            self._holder.wait()
+        self._holder.stdin.close()
+        self._holder.wait()
 
 
 class Network:
