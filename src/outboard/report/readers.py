@@ -94,6 +94,9 @@ class DriverReader(_Reader):
         self._account.processes += 1
         for member, remote in zip(self._members, began.remote, strict=True):
             member.remote = remote
+        members = self._account.members
+        for name in self._names:  # The pool's order, even if a courier has spoken first.
+            members[name] = members.pop(name)
         self._free = [began.at] * len(self._members)
         """When each member's last run ended."""
         self._absent = dict.fromkeys(range(len(self._members)), began.at)
