@@ -24,6 +24,11 @@ _IMPORT_SECONDS = 0.05
 _SEARCH_SECONDS = 0.003
 _REVIEW_SECONDS = 0.5
 
+_NOISY_BYTE_SECONDS = 6e-9
+"""What finding, applying and undoing a filter costs, for data such as a camera's."""
+_FILTERS_EDGE = 0.1
+"""The share of the bytes that a filter may save beyond what a quick look shows."""
+
 _SLICES, _SLICE_BYTES = 16, 264
 _SMALLEST_FILTERED = 4 * KIB
 
@@ -67,7 +72,7 @@ class Packer:
             if warm or data == old:
                 payload, data, old = self._changes(plain, data, old)
                 slices, old_slices = _slices(data), _slices(old)
-        if self._is_noise(b"".join(slices), b"".join(old_slices)):
+        if self._is_noise(b"".join(slices), b"".join(old_slices), rate):
             return plain if payload is plain else replace(payload, planes=(data,))
         self.filters_wanted |= len(data) >= _SMALLEST_FILTERED
         if warm and len(data) >= _SMALLEST_FILTERED:
@@ -88,11 +93,12 @@ class Packer:
         payload = replace(plain, changed=self._squeeze(blocks.bitmap))
         return payload, blocks.gather(data), blocks.gather(old)
 
-    def _is_noise(self, sample: bytes, old: bytes) -> bool:
-        """Whether no filter can help: it is unlike its neighbours in space and in time."""
+    def _is_noise(self, sample: bytes, old: bytes, rate: float) -> bool:
+        """Whether no filter can pay: it is too unlike its neighbours in space and in time."""
         # 24 bytes hold whole pixels of most sizes; every fourth byte includes the weightiest.
         views = [sample, _xor(sample[24:], sample[:-24])[3::4], _xor(sample, old)[3::4]]
-        return all(len(self._squeeze(view)) >= 0.97 * len(view) for view in views)
+        worthwhile = min(0.97, _FILTERS_EDGE + 1 - rate * _NOISY_BYTE_SECONDS)
+        return all(len(self._squeeze(view)) >= worthwhile * len(view) for view in views)
 
     def _as_usual(
         self, payload: Payload, data: bytes, old: bytes | None, element: int, rate: float
