@@ -40,5 +40,10 @@ class Pair(Rig):
         finally:
             os.sched_setaffinity(0, cores)
 
+    def greet(self) -> None:
+        """Do as pairing does. A server that the client has never seen may not join a run."""
+        ask = "import pyopencl; pyopencl.get_platforms()[0].get_devices()[0].name"
+        self.measure([sys.executable, "-c", ask], "remote", "lan")
+
     def unlearn(self) -> None:
         (self.folder / "client/cache/costs.msgpack").unlink(missing_ok=True)

@@ -95,6 +95,7 @@ def main() -> None:
     chosen = options.parse_args()
     results: dict[str, list[dict[str, float]]] = {}
     with pairs.Pair(chosen.folder.resolve(), pairs.intel(chosen.intel)) as pair:
+        pair.greet()
         for way in WAYS:
             path = chosen.folder / f"{way}.json"
             if not path.exists() and way in chosen.parts and (way != "java" or shutil.which(way)):

@@ -50,6 +50,7 @@ class Study:
         if pool not in self._pairs:
             device = pairs.intel(self._intel) if pool == "Intel" else ""
             self._pairs[pool] = self._stack.enter_context(pairs.Pair(self.folder / pool, device))
+            self._pairs[pool].greet()
         return self._pairs[pool]
 
     def calibrate(self) -> None:
@@ -96,7 +97,9 @@ class Study:
         return [
             case
             for pool in ("equal", "Intel")
-            for case in islice((c for c in candidates if c.pool == pool and short(c)), REAL_CASES // 2)
+            for case in islice(
+                (c for c in candidates if c.pool == pool and short(c)), REAL_CASES // 2
+            )
         ]
 
 
@@ -119,12 +122,14 @@ def summary(groups: Iterable[tuple[str, dict[Case, Times]]]) -> None:
         cells = [f"{statistics.mean(each):.1%} / {max(each):.0%}" for each in regrets]
         ratio = statistics.geometric_mean(times["auto"] / best(times) for times in every)
         rows.append([title, len(every), f"{splits / len(every):.0%}", *cells, ratio])
-        worst |= {case: times for case, times in results.items() if regret(times, "auto") > 0.15}
+        worst |= {
+            f"{case}: {times['auto']:.4f} s against {best(times):.4f} s": None
+            for case, times in results.items()
+            if regret(times, "auto") > 0.15
+        }
     print("Regret: mean / worst\n")
     table(head, rows)
-    for case, times in worst.items():
-        print(f"{case}: {times['auto']:.4f} s against {best(times):.4f} s")
-    print()
+    print(*worst, "", sep="\n")
 
 
 def agreement(real: dict[Case, Times], simulated: dict[Case, Times]) -> None:

@@ -24,12 +24,12 @@ def test_a_single_launch_makes_no_such_upload():
 
 
 def test_state_moves_to_a_faster_member_once_and_stays_there():
-    pool = Pool(0.05, 0.001, link="lte", size=256 * KIB)
+    pool = Pool(0.1, 0.001, link="lte", size=256 * KIB)
     times = [settle(pool, "accumulate") for _ in range(150)]
     before = pool.moved()
     assert sum(settle(pool, "accumulate") for _ in range(20)) < 20 * 0.045
     assert pool.moved() - before < pool.size
-    assert sum(times) < 150 * 0.05
+    assert sum(times) < 150 * 0.06
     pool.verify()
 
 

@@ -72,7 +72,8 @@ def rank(routes: Sequence[Route], outlook: Outlook) -> list[Plan]:
     slabs = routes[0].slabs
     layouts: list[Layout] = [(Share(route.member, 0, slabs, 1),) for route in routes]
     if outlook.splittable:
-        layouts += [_laid([route], [0, slabs]) for route in routes]
+        # Pieces save time, but pack worse.
+        layouts += [_laid([route], [0, slabs]) for route in routes if not outlook.power]
         layouts += [_balanced(routes[first:]) for first in range(len(routes) - 1)]
         if {share.member for share in outlook.incumbent} <= {route.member for route in routes}:
             layouts.append(outlook.incumbent)

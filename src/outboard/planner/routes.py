@@ -16,8 +16,8 @@ PIECE_SECONDS = 600e-6
 _PART_SECONDS = 200e-6
 _COURIER_SECONDS = 25e-6
 _PIECES = 8
-_SLACK = 0.25
-"""The most that a prediction is moved by past errors, one of which may have been a stall."""
+_SLACK = (-0.25, 1.0)
+"""The most that a prediction is moved by past errors, which may have been stalls."""
 
 
 class Route(Struct):
@@ -114,7 +114,9 @@ class Route(Struct):
         overhead += _COURIER_SECONDS * self.link.remote
         fixed = self.ready + delay + self._lead(high - low) + overhead
         seconds = fixed + longest + others / pieces
-        return seconds + min(max(self.slack, -_SLACK * seconds), _SLACK * seconds), pieces
+        if pieces > 1 or high - low < self.slabs:
+            seconds += min(max(self.slack, _SLACK[0] * seconds), _SLACK[1] * seconds)
+        return seconds, pieces
 
     def joules(self, low: int, high: int, power: Power) -> float:
         """Modelled. The radio's tail belongs to the whole plan, and is left out."""

@@ -32,6 +32,7 @@ _LOOP = 8
 NOTICEABLE_SECONDS = 0.002
 """A shorter queue, or a shorter move of data, is not worth planning anew for."""
 
+_USUAL_SLACK = 0.003
 _JOINS_KEPT = 256
 _STAMPS_KEPT = 1024
 _CIRCUIT_MARGIN = 0.85
@@ -123,13 +124,21 @@ class Shape:
         """Its choices are dropped at that count of launches, at that time, or in another epoch."""
         self.witness: tuple[Choice, Fixed] | None = None
         """Its latest split, if that began with all members free and nothing to move only once."""
-        self._slacks: dict[int, deque[float]] = defaultdict(lambda: deque([0.0], 3))
+        self._slacks: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=3))
         self.awaited: float | None = None
         """Until when it waits for a member that is about to be ready."""
         self._joins: dict[tuple[int, int], Part] = {}
 
     def slack(self, member: int) -> float:
-        return sorted(self._slacks[member])[(len(self._slacks[member]) - 1) // 2]
+        """Parts share their cores with the pipe, which no stage accounts for."""
+        seen = sorted(self._slacks[member])
+        usual = min(_USUAL_SLACK, self.seconds / 10)
+        return seen[(len(seen) - 1) // 2] if len(seen) > 1 else sum(seen, usual) / (len(seen) + 1)
+
+    def doubt_slack(self) -> None:
+        """Lateness that keeps a launch whole would never be measured again."""
+        if len(self.layout) == 1 and self.layout[0].pieces == 1:
+            self._slacks.clear()
 
     def note_slack(self) -> None:
         """Compare how the latest split went with what its timings would now predict."""
@@ -194,6 +203,8 @@ class History:
     def launched(self, launch: Launching, shape: Shape, choice: Choice) -> None:
         plan, circuit, stamps = choice.plans[0], self.circuit, self.stamps
         self.launches += 1
+        if self.launches >= _MEMORY // 2 and self.launches.bit_count() == 1:
+            shape.doubt_slack()
         shape.layout, shape.seconds = plan.layout, plan.seconds
         shape.spent += plan.seconds
         circuit.launches += 1

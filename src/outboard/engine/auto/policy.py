@@ -131,7 +131,9 @@ class Auto:
         if shape is None:
             return False
         launch.narrow(shape.proof)
-        shape.note_slack()
+        if shape.witness:
+            shape.note_slack()
+            shape.epoch = -1 if history.launches <= 2 * _EARLY_LAUNCHES else shape.epoch
         if awaited and self._worth_waiting(launch, history, shape, members, awaited):
             return False
 
