@@ -34,7 +34,7 @@ POLICIES = {
 }
 REAL_CASES = 32
 REAL_SECONDS = (0.05, 0.2)
-"""Real cases are drawn from those whose local launches lie in this range, to keep the study short."""
+"""Real cases are drawn from those whose local launches lie in this range, to save time."""
 
 
 class Study:
