@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,6 +12,9 @@ from typing import NamedTuple
 import pytest
 
 OUTBOARD = [sys.executable, "-m", "outboard"]
+
+# A shell's background job ignores Ctrl-C, and would hand that down to the programs under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Server(NamedTuple):
