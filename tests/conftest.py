@@ -16,9 +16,6 @@ OUTBOARD = [sys.executable, "-m", "outboard"]
 # A shell's background job ignores Ctrl-C, and would hand that down to the programs under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# A shell ignores Ctrl-C in its background jobs, and the programs under test would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 
 class Server(NamedTuple):
     address: str

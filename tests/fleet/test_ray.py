@@ -89,11 +89,13 @@ def test_sessions_get_a_device_each_and_outlive_their_node(fleet, job):
 def test_revoking_a_token_ends_its_session_and_clears_the_nodes(fleet, job):
     process = half_way(fleet, job)
     caches = fleet.folder / "head/cache/tokens"
-    assert list(caches.glob("*/worker")) and workers(fleet.head)
+    # The server's own trial of a device may have left a folder here too.
+    folders = len(list(caches.glob("*/worker")))
+    assert folders and workers(fleet.head)
     fleet.head.run([*OUTBOARD, "token", "--revoke", "default"], env=fleet.on_head)
     until(lambda: not workers(fleet.head))
     assert "refused this token" in process.communicate("\n")[1]
-    until(lambda: not list(caches.glob("*/worker")))
+    until(lambda: len(list(caches.glob("*/worker"))) == folders - 1)
 
 
 def workers(machine):

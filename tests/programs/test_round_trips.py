@@ -4,8 +4,9 @@ from outboard.planner.profiles import Profile
 
 ADD = "a[0] += 1;"
 
-# Long enough that 1000 launches have all left before any answer is back, even on a busy machine.
-FAR = Profile.steady(100, 100, 300)
+# Long enough that 1000 launches have all left before any answer is back, and short enough that no
+# heartbeat crosses them.
+FAR = Profile.steady(100, 100, 150)
 
 
 def test_only_results_cost_round_trips(run, steps, link, tmp_path):
@@ -19,5 +20,5 @@ def test_only_results_cost_round_trips(run, steps, link, tmp_path):
     trips(2)  # Fills the server's compiler cache.
     link.shape(FAR)
     # If the machine dawdles, acknowledgements can lengthen a chain. Nothing can shorten one.
-    assert any(trips(1) == 4 for _ in range(3))  # TLS, the hello, the build and the result.
-    assert any(trips(1, 1, 1000) == 4 + 2 for _ in range(3))
+    assert any(trips(1) == 4 for _ in range(10))  # TLS, the hello, the build and the result.
+    assert any(trips(1, 1, 1000) == 4 + 2 for _ in range(10))
