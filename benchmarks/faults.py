@@ -96,7 +96,7 @@ def schedules(rig: Rig, seeds: range) -> None:
 
 
 def pauses(rig: Rig) -> None:
-    command = [rig.compile(_STREAM), 200, 2000]
+    command = [rig.compile(_STREAM), 50, 20_000]
     checksum = rig.run(command).checked().output.splitlines()[-1]
 
     def lose_server() -> None:
@@ -108,25 +108,26 @@ def pauses(rig: Rig) -> None:
         ("connection reset", "remote", rig.link.cut),
         ("3 s stall", "remote", lambda: rig.link.stall(3)),
         ("worker killed", "remote", lambda: kill_workers(rig)),
-        ("server refuses, then returns", "remote", rig.restart),
-        ("server gone: reset", "auto", lose_server),
-        ("server gone: silent", "auto", rig.link.stall),
+        ("server killed and started again", "remote", rig.restart),
+        ("every connection reset", "auto", lose_server),
+        ("silence", "auto", rig.link.stall),
     ]
 
     def rows() -> Iterator[list[object]]:
         for name, policy, fault in faults:
             rig.link.shape("wifi")
-            rig.link.refusing = False
-            rig.link.stall(0)
             rig.settle()
-            with running(rig, command, policy) as process:
+            # One thread for the local device, so that `auto` has a reason to use the server.
+            with running(rig, ["env", "POCL_MAX_PTHREAD_COUNT=1", *command], policy) as process:
                 assert process.stdout is not None
                 process.stdout.readline()
                 before = rig.link.traffic()
                 process.stdout.readline()
-                used = rig.link.since(before).round_trips > 20
+                used = rig.link.since(before).round_trips >= 10
                 fault()
                 *_, pause, result = process.stdout.read().splitlines()
+            rig.link.refusing = False
+            rig.link.stall(0)
             if result != checksum:
                 raise RuntimeError(f"{name}: the result differs from native")
             yield [name, policy, "yes" if used else "no", float(pause.split()[1])]

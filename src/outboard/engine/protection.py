@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TEND_BYTES = 8 * MIB
 """The lineage is tended each time that it has grown by this much."""
 
-BYTES_A_NANOSECOND = TEND_BYTES / 2e9
+BYTES_A_NANOSECOND = TEND_BYTES / 0.25e9
 """Device time counts as growth too, so that a replay stays short."""
 
 _CHECKPOINT_SHARE = 0.01
