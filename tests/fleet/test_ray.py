@@ -83,7 +83,7 @@ def test_sessions_get_a_device_each_and_outlive_their_node(fleet, job):
     assert on_head.communicate("\n") == (job[1], "")
     fleet.node.kill()
     assert on_node.communicate("\n") == (job[1], "")
-    assert "lost a session of default" in (fleet.folder / "serve-7433.log").read_text()
+    until(lambda: "lost a session of default" in (fleet.folder / "serve-7433.log").read_text())
 
 
 def test_revoking_a_token_ends_its_session_and_clears_the_nodes(fleet, job):

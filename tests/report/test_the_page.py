@@ -79,8 +79,22 @@ def test_faults_are_listed_with_what_mended_them(run, habits, browse, tmp_path):
     page = browse(tmp_path / "r.html")
     cut, loss = page.locator("#faults .callout").all_inner_texts()
     assert f"the connection to {link.address} broke" in cut and "resumed" in cut
-    assert f"{link.address} was lost" in loss and "Replaying 4 launches" in loss
+    # Whether anything is replayed depends on whether a checkpoint came first.
+    assert f"{link.address} was lost" in loss and "It joined" in loss
     assert page.inner_text("#launches") == "6 launches of 2 kernels"
+
+
+def test_a_loss_is_shown_with_the_launches_that_were_replayed(browse, tmp_path):
+    account = Account(["program"], "remote", 0)
+    runs = [j.Ran("k", 0, 1, at, at + 1, 10**9, None, at > 2) for at in (1, 2, 4, 5)]
+    news = [j.Changed(0, 3, "lost", "it crashed."), j.Changed(0, 4, "joined")]
+    reader = DriverReader(account, ["server"], None, 1, True)
+    reader.read([j.Began(0, [True]), j.Changed(0, 0.5, "joined"), *runs[:2], *news, *runs[2:]])
+    account.ended = 6
+    (tmp_path / "r.html").write_text(pages.render(account))
+    page = browse(tmp_path / "r.html")
+    assert "Replaying 2 launches" in page.inner_text("#faults")
+    assert page.inner_text("#launches").startswith("2 launches")
 
 
 def test_names_that_hold_markup_stay_text(browse, tmp_path):
