@@ -3,7 +3,6 @@
 from outboard.coherence.blob import Blob
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.region import Region, from_intervals
-from outboard.config.limits import CHUNK_BYTES
 
 _BLOCK = 4096
 _GLANCE = 32
@@ -12,15 +11,14 @@ _PATIENCE = 8
 
 
 def changed(buffer: Buffer, start: int, new: memoryview) -> Region:
-    """The blocks of a write that differ from what members hold, or that cannot be compared."""
+    """The blocks of a chunk that differ from what members hold, or that cannot be compared."""
     spans = []
     for low, high, (holders, blob, origin) in buffer.within((start, start + len(new))):
         if not holders or blob is None or blob.waiters is not None or blob.status:
             spans.append((low, high))
-            continue
-        for at in range(low, high, CHUNK_BYTES):
-            chunk = new[at - start : min(at + CHUNK_BYTES, high) - start]
-            spans += [(at + a, at + b) for a, b in _differing(blob, at - origin, chunk)]
+        else:
+            differing = _differing(blob, low - origin, new[low - start : high - start])
+            spans += [(low + a, low + b) for a, b in differing]
     return from_intervals(spans)
 
 
