@@ -7,7 +7,7 @@ from outboard.coherence import region
 from outboard.coherence.blob import Blob, Pattern, copy_of
 from outboard.coherence.buffer import UNTOUCHED, Buffer
 from outboard.coherence.changes import changed
-from outboard.config.limits import MIB
+from outboard.config.limits import MIB, REGION_INTERVALS
 from outboard.protocol.arena import Arena
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -73,3 +73,17 @@ def test_a_sliver_does_not_keep_a_large_blob():
     buffer.unpin(3)
     assert arena.taken == 0
     assert buffer.pieces[0][1].data == b"xxxx"
+
+
+@seeded
+@given(regions, st.integers(1, 20))
+def test_stretches_are_a_region_in_order_and_as_full_as_allowed(whole, most):
+    found = list(region.stretches(whole, most))
+    assert [n for part, _ in found for n in sorted(points(part))] == sorted(points(whole))
+    assert all(size == region.size(part) <= most for part, size in found)
+    assert all(size == most for _, size in found[:-1])
+
+
+def test_a_stretch_holds_no_more_intervals_than_a_message():
+    rows = region.from_box((0, 2, 0), (1, REGION_INTERVALS + 5, 1))
+    assert [size for _, size in region.stretches(rows, MIB)] == [REGION_INTERVALS, 5]

@@ -47,8 +47,9 @@ def test_a_stencil_needs_only_its_halo():
     )
     top, bottom = prove(kernel(body), (64, 64), (8, 8)).parts
     assert (top.size, bottom.offset) == ((64, 32), (0, 32))
-    assert region.hull(top.accesses[1].reads) == words(0, 33 * 64 - 1)
-    assert region.hull(bottom.accesses[1].reads) == words(31 * 64, 64 * 64 - 1)
+    upper, lower = top.accesses[1].reads, bottom.accesses[1].reads
+    assert (upper[0], upper[-1]) == words(0, 33 * 64 - 1)
+    assert (lower[0], lower[-1]) == words(31 * 64, 64 * 64 - 1)
 
 
 def test_a_column_major_kernel_splits_along_its_columns():

@@ -78,6 +78,12 @@ def test_a_room_is_answered_after_the_done_for_what_came_before(worker):
     assert worker.memory[size : 2 * size] == b"xxxx" + data[4:]
 
 
+def test_a_read_that_fails_says_so_before_its_room_is_answered(worker):
+    worker.send(m.Read(-1, (0, 1 << 16)), at=0, room=1 << 16)
+    replies = [type(each) for frame in worker.frames() for each in m.decode_replies(frame.body)]
+    assert replies == [m.Failed, m.Done, m.Data, m.Done]
+
+
 def test_a_last_row_needs_no_room_for_its_padding(worker):
     source, target = worker.buffer(10, b"ab......cd"), worker.buffer(12, b"-" * 12)
     assert worker.run(m.Read(source.buffer, (0, 2, 8, 10))) == [m.Data(b"abcd")]

@@ -6,7 +6,10 @@ region is `()`. Being tuples, regions hash, compare and go into messages as they
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from operator import sub
 
+from outboard.config.limits import REGION_INTERVALS
 from outboard.protocol.messages import Box, Region, Shape
 
 __all__ = ["Region"]
@@ -46,8 +49,17 @@ def size(region: Region) -> int:
     return sum(region[1::2]) - sum(region[::2])
 
 
-def hull(region: Region) -> Region:
-    return (region[0], region[-1]) if region else ()
+def stretches(region: Region, most: int) -> Iterator[tuple[Region, int]]:
+    """A region in order, in parts that each fit one message of `most` bytes, with their sizes."""
+    ends = [0, *accumulate(map(sub, region[1::2], region[::2]))]
+    done = 0
+    while done < ends[-1]:
+        first = bisect_right(ends, done) - 1
+        until = min(done + most, ends[min(first + REGION_INTERVALS, len(ends) - 1)])
+        last = bisect_left(ends, until) - 1
+        start, end = region[2 * first] + done - ends[first], region[2 * last] + until - ends[last]
+        yield (start, *region[2 * first + 1 : 2 * last + 1], end), until - done
+        done = until
 
 
 def union(*regions: Region) -> Region:

@@ -10,6 +10,9 @@ INLINE_BYTES = 8 * KIB
 CHUNK_BYTES = MIB
 """A transfer is cut into messages of this size, so that its stages overlap."""
 
+NEARBY_CHUNK_BYTES = 4 * MIB
+"""The most that one message moves to or from a pool that is only the local device."""
+
 WINDOW_BYTES = 64 * MIB
 """Payloads and rooms that a client may have outstanding with one member."""
 

@@ -24,8 +24,9 @@ from outboard.engine.member import Member
 from outboard.engine.placement import Placement
 from outboard.engine.program import BuildCache, Program, Programs
 from outboard.engine.protection import BYTES_A_NANOSECOND, Protection
+from outboard.engine.reading import Reading
 from outboard.engine.recovery import Recovery
-from outboard.engine.task import Copying, Order, Reading, Ticket
+from outboard.engine.task import Copying, Order, Ticket
 from outboard.engine.transfers import Transfers
 from outboard.engine.writing import Writer
 from outboard.protocol import messages as m

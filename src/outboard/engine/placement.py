@@ -9,7 +9,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from outboard.cl import constants as cl
-from outboard.config.limits import CHUNK_BYTES, REGION_INTERVALS
+from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, NEARBY_CHUNK_BYTES, REGION_INTERVALS
 from outboard.engine.journal import Decision
 from outboard.protocol.analysis import Proof
 from outboard.protocol.messages import Range, Region
@@ -27,6 +27,7 @@ _WORTH_A_PROOF = 65536
 
 _GROUP_ITEMS = 256
 _MANY_ROWS = 4
+_OVERLAPPING = 16
 _MEMORY_LIKE_RATE = 500e6
 
 
@@ -76,13 +77,26 @@ class Placement:
         room = buffer.homes or member.allocated + buffer.size <= member.limit("GLOBAL_MEM_SIZE")
         return member if member.state == "ready" and quick and room else None
 
-    def holder_of_rows(self, buffer: Buffer, region: Region, size: int) -> Member | None:
-        """The member to go straight to, where keeping track of each row would cost the most."""
-        if _MANY_ROWS < len(region) // 2 <= REGION_INTERVALS and size <= CHUNK_BYTES:
+    def straight_to(self, buffer: Buffer, region: Region, size: int) -> Member | None:
+        """The member to pass a transfer to, where the client's own copy would only be a burden.
+
+        That is so for bulk bytes of a device on this machine, and for many rows within reach.
+        """
+        if size > INLINE_BYTES and not self.distant:
+            worthwhile = size <= NEARBY_CHUNK_BYTES
+        else:
+            worthwhile = len(region) > 2 * _MANY_ROWS and size <= CHUNK_BYTES
+        if worthwhile and len(region) <= 2 * REGION_INTERVALS:
             member = self.within_reach(buffer)
             if member and buffer.pieces == member.alone:
                 return member
         return None
+
+    def chunk_bytes(self, size: int) -> int:
+        """For a transfer of this size. On one machine a message costs more than overlap gains."""
+        if self.distant:
+            return CHUNK_BYTES
+        return min(max(1 << (size // _OVERLAPPING).bit_length(), CHUNK_BYTES), NEARBY_CHUNK_BYTES)
 
     def nearest(self, task: Task) -> Member | None:
         """The member that lacks least of what a copy needs. None if it must wait, or has failed."""

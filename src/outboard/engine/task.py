@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from outboard.coherence import region as regions
-from outboard.coherence.blob import Blob, Pattern
 from outboard.coherence.buffer import UNTOUCHED, Buffer
 from outboard.coherence.lineage import Step
-from outboard.config.limits import CHUNK_BYTES
-from outboard.engine import habits
 from outboard.protocol import messages as m
 
 if TYPE_CHECKING:
     from outboard.engine.engine import Engine
     from outboard.engine.member import Member
-    from outboard.engine.transfers import Span
 
 
 class Ticket(Protocol):
@@ -127,58 +122,3 @@ class Copying(Task):
             assert blob is not None
             self.engine.transfers.put(target, (start + shift, end + shift), blob, start - origin)
         return True
-
-
-class Reading:
-    """Copies a region into host memory, each blob's share of it as that blob arrives."""
-
-    __slots__ = ("buffer", "engine", "pending", "region", "status", "target", "ticket")
-
-    def __init__(
-        self, engine: Engine, buffer: Buffer, region: m.Region, target: memoryview, ticket: Ticket
-    ) -> None:
-        self.engine = engine
-        self.buffer = buffer
-        self.region = region
-        self.target = target
-        self.ticket = ticket
-        self.status = 0
-        self.pending = 1
-
-    def issue(self) -> bool:
-        engine, buffer, region, size = self.engine, self.buffer, self.region, len(self.target)
-        if len(region) > 2 and (member := engine.placement.holder_of_rows(buffer, region, size)):
-            packed = engine.transfers.read_through(member, buffer, region, size)
-            spans: list[Span] = [(0, size, (0, packed, 0))]
-        else:
-            if buffer.maker:
-                habits.notice(buffer, region)
-            spans = engine.protection.fetch(buffer, region)
-        at = 0
-        for start, end, (_, blob, origin) in spans:
-            assert blob is not None
-            self.pending += 1
-            if blob.waiters is None:
-                self._take(blob, start - origin, at, end - start)
-            else:
-                blob.waiters.append(partial(self._take, blob, start - origin, at, end - start))
-            at += end - start
-        self._count()
-        return True
-
-    def _take(self, blob: Blob, offset: int, at: int, size: int) -> None:
-        if blob.status:
-            self.status = blob.status
-        elif type(blob) is Pattern:
-            for done in range(0, size, CHUNK_BYTES):
-                step = min(CHUNK_BYTES, size - done)
-                self.target[at + done : at + done + step] = blob.slice(offset + done, step)
-        else:
-            self.target[at : at + size] = blob.data[offset : offset + size]
-            blob.seen = True
-        self._count()
-
-    def _count(self) -> None:
-        self.pending -= 1
-        if not self.pending:
-            self.engine.finished.append((self.ticket, self.status, 0))

@@ -115,6 +115,7 @@ class Transfers:
     def write_through(self, member: Member, buffer: Buffer, region: Region, blob: Blob) -> None:
         """Change a region that a member holds alone, leaving the buffer's map as it is."""
         member.outbox.append((Upload(buffer, region, [(blob, 0, blob.size)], blob.size), None))
+        member.bulky |= blob.size > INLINE_BYTES
         self.note(Known(buffer, region, blob), blob.size)
 
     def _upload(self, member: Member, buffer: Buffer, missing: list[Span]) -> int:

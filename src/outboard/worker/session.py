@@ -1,5 +1,6 @@
 """The worker's loop: enqueue all commands that have arrived, wait for the device, and answer."""
 
+import select
 import socket
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
 from outboard.transport.channel import Channel
+from outboard.transport.spinning import Spinner
 from outboard.worker import compiler, transfers
 from outboard.worker.kernel import Kernel
 from outboard.worker.memory import Memory
@@ -36,6 +38,7 @@ Step = tuple[int, Native, Any]
 a `Kernel` or `_TIMED` for device time, a reply, or None."""
 
 _TIMED = object()
+_IN_THE_ROOM = m.encode([m.Data(None)])
 
 
 class DeviceLost(Exception):
@@ -72,8 +75,11 @@ class Session:
         }
 
     def serve(self) -> NoReturn:
+        spinner, poll = Spinner(), select.poll()
+        poll.register(self._channel, select.POLLIN)
         while True:
-            for frame in self._channel.receive(wait=True):
+            spinner.wait(poll.poll)
+            for frame in self._channel.receive():
                 self._take(frame)
             self._settle(self._number)
 
@@ -111,9 +117,13 @@ class Session:
         if (frame := self._frame) and frame.room:
             # What came before a download must not wait for it, here or on the link.
             self._settle(self._number - 1)
-            self._wait(self._fetch(command, self._arena.slice(frame.at, frame.room)))
-            body = m.encode([m.Data(None)])
-            self._send(frame._replace(body=body, payload=frame.room, room=0, count=self._done))
+            event = self._fetch(command, self._arena.slice(frame.at, frame.room))
+            if self._steps:  # It failed, and the client must hear that before it takes the zeros.
+                steps, self._steps = self._steps, []
+                self._report(steps, self._done)
+            self._wait(event)
+            data = frame._replace(body=_IN_THE_ROOM, payload=frame.room, room=0, count=self._done)
+            self._report([], self._number, data.pack())
             return
         size = regions.size(command.region)
         if not 0 <= size <= _INLINE_REPLY_BYTES:
@@ -212,7 +222,7 @@ class Session:
         if count > self._done:
             self._report(steps[first:], count)
 
-    def _report(self, steps: list[Step], count: int) -> None:
+    def _report(self, steps: list[Step], count: int, first: bytes = b"") -> None:
         for _, event, _ in reversed(steps):
             if event:
                 self._wait(event)
@@ -228,7 +238,9 @@ class Session:
                 replies.append(report)
         replies.append(m.Done(count, times))
         self._done = count
-        self._send(Frame(m.encode(replies), 0, 0, 0, count))
+        # Blocking is the back-pressure: a peer that stops reading stops its worker.
+        frame = Frame(m.encode(replies), 0, 0, 0, count)
+        self._channel.socket.sendall(first + frame.pack(), _QUIETLY)
 
     def _wait(self, event: Native) -> None:
         """Wait for an event or, with None, for the whole queue."""
@@ -239,10 +251,6 @@ class Session:
                 event.wait()
         except native.Error as error:
             raise DeviceLost(error_name(error.code)) from None
-
-    def _send(self, frame: Frame) -> None:
-        # Blocking is the back-pressure: a peer that stops reading stops its worker.
-        self._channel.socket.sendall(frame.pack(), _QUIETLY)
 
 
 _QUIETLY = int(socket.MSG_NOSIGNAL)

@@ -77,6 +77,13 @@ def rectangles(region: Region, size: int) -> list[tuple[int, int, int, int]]:
 
     NVIDIA's driver wants a whole pitch for each row, the last too, within the buffer's `size`.
     """
+    if len(region) > 2:
+        first, width, pitch = region[0], region[1] - region[0], region[2] - region[0]
+        rows = len(region) // 2
+        if first + rows * pitch <= size and region == regions.from_box(
+            (first, pitch, 0), (width, rows, 1)
+        ):
+            return [(first, width, rows, pitch)]
     runs: list[tuple[int, int, int, int]] = []
     for start, end in regions.intervals(region):
         if runs:
