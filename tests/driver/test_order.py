@@ -21,6 +21,23 @@ def test_a_blocking_write_waits_for_what_it_depends_on(api):
     assert api.status(marker) == c.COMPLETE
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+def test_waiting_threads_each_return_when_their_own_event_ends(api, add, order):
+    gates, returned = [api.user_event() for _ in order], SimpleQueue()
+
+    def wait(index, event):
+        api.WaitForEvents([event])
+        returned.put(index)
+
+    for index, gate in enumerate(gates):
+        event = add(api.buffer([0]), 1, waits=[gate], queue=api.new_queue())
+        threading.Thread(target=wait, args=(index, event), daemon=True).start()
+    for index in order:
+        assert returned.empty()
+        api.SetUserEventStatus(gates[index], c.COMPLETE)
+        assert returned.get(timeout=20) == index
+
+
 def test_a_write_takes_its_bytes_when_its_turn_comes_and_never_after(api):
     gate, buffer, values = api.user_event(), api.buffer([0]), np.int32([1])
     write = api.EnqueueWriteBuffer(api.queue, buffer, False, 0, 4, values, [gate])

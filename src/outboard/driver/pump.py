@@ -1,7 +1,8 @@
 """Drives the engine: carries its frames out and its members' replies in.
 
 Whichever thread is waiting does that work itself, because a hand-off between threads costs more
-than the rest of a small command. A background thread covers the times when nobody is waiting.
+than the rest of a small command. If several wait, the first leads, and wakes each of the others
+when its own wait is over. A background thread covers the times when nobody is waiting.
 Every method is called with the driver's lock held.
 """
 
@@ -16,6 +17,7 @@ from outboard.config.say import say
 from outboard.driver import lock
 from outboard.engine.engine import Engine
 from outboard.transport.channel import Channel
+from outboard.transport.spinning import Spinner
 
 _BATCH = 64
 """Commands that go out without waiting for a flush."""
@@ -41,33 +43,49 @@ class Peer(Protocol):
         """Its alarm has come."""
 
 
+Done = Callable[[], bool]
+Watch = tuple[dict[int, int], float]
+"""The events wanted of each file, and the next alarm."""
+
+
 class _Sleeper:
     """One thread's means of sleeping until a peer speaks or another thread has news."""
 
     def __init__(self) -> None:
         self.bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-        self._watched: dict[int, int] | None = None
+        self.watch: Watch | None = None
+        """What it waits for, while it is asleep."""
+        self._files: dict[int, int] | None = None
+        self._spinner = Spinner()
 
-    def sleep(self, watched: dict[int, int], seconds: float) -> list[tuple[int, int]]:
-        if watched != self._watched:
-            self._watched = watched
+    def sleep(self, watch: Watch, seconds: float) -> list[tuple[int, int]]:
+        files, alarm = self.watch = watch
+        if files != self._files:
+            self._files = files
             self._poll = select.poll()
-            for file, events in (*watched.items(), (self.bell, select.POLLIN)):
+            for file, events in (*files.items(), (self.bell, select.POLLIN)):
                 self._poll.register(file, events)
+        if alarm != _NEVER:
+            seconds = min(seconds, alarm - time.monotonic())
         lock.release()
         try:
-            return self._poll.poll(None if seconds == _NEVER else max(seconds, 0) * 1000)
+            return self._spinner.wait(self._poll.poll, seconds)
         finally:
             lock.acquire()
+            self.watch = None
+
+    def ring(self) -> None:
+        self.watch = None
+        os.eventfd_write(self.bell, 1)
 
 
 class Pump:
     def __init__(self, engine: Engine, peers: Sequence[Peer]) -> None:
         self._engine = engine
         self._peers = peers
-        self._spare: list[_Sleeper] = []
-        self._asleep: list[_Sleeper] = []
-        self._background = _Sleeper()
+        self._leader, self._background = _Sleeper(), _Sleeper()
+        self._leading: Done | None = None
+        self._followers: dict[_thread.LockType, Done] = {}
         self._dozing = False
         self._submissions = self._waits = 0
         _thread.start_new_thread(self._tend, ())
@@ -78,13 +96,14 @@ class Pump:
         self._submissions += 1
         if self._dozing:
             self._dozing = False
-            os.eventfd_write(self._background.bell, 1)
+            self._background.ring()
         for member in engine.members:
             if member.bulky or len(member.outbox) >= _BATCH:
                 self.flush()
                 return True
         if engine.finished:
             self._deliver()
+            self.wake()
         return bool(engine.backlog)
 
     def flush(self) -> None:
@@ -97,27 +116,48 @@ class Pump:
             peer.send()
             if peer.channel:
                 peer.receive()
-        if self._asleep:
-            self.wake()  # What was taken in may be what another thread is waiting for.
+        self.wake()
 
-    def wait(self, done: Callable[[], bool]) -> None:
+    def wait(self, done: Done) -> None:
         self._waits += 1
         self._turn()
-        if done():
-            return
-        sleeper = self._spare.pop() if self._spare else _Sleeper()
         try:
-            while True:
-                self._sleep(sleeper, _NEVER)
-                if done():
-                    return
+            while not done():
+                if self._leading:
+                    self._follow(done)
+                else:
+                    self._lead(done)
         finally:
-            self._spare.append(sleeper)
+            if self._followers and not self._leading:
+                self._followers.popitem()[0].release()
 
     def wake(self) -> None:
-        for sleeper in self._asleep:
-            if sleeper is not self._background:
-                os.eventfd_write(sleeper.bell, 1)
+        """Rouse the threads whose wait is over, and a leader that watches for the wrong things."""
+        if self._followers:
+            for gate in [gate for gate, done in self._followers.items() if done()]:
+                del self._followers[gate]
+                gate.release()
+        watch, done = self._leader.watch, self._leading
+        if watch and done and (done() or watch != self._watch()):
+            self._leader.ring()
+
+    def _lead(self, done: Done) -> None:
+        self._leading = done
+        try:
+            self._sleep(self._leader, _NEVER)
+        finally:
+            self._leading = None
+
+    def _follow(self, done: Done) -> None:
+        gate = _thread.allocate_lock()
+        gate.acquire()
+        self._followers[gate] = done
+        lock.release()
+        try:
+            gate.acquire()
+        finally:
+            lock.acquire()
+            self._followers.pop(gate, None)
 
     def _turn(self) -> None:
         engine = self._engine
@@ -127,6 +167,7 @@ class Pump:
             self._deliver()
         for peer in self._peers:
             peer.send()
+        self.wake()
 
     def _deliver(self) -> None:
         engine = self._engine
@@ -138,39 +179,30 @@ class Pump:
                 _print(engine.printed.pop(0))
             for ticket, status, nanoseconds in finished:
                 ticket.finish(status, nanoseconds)
-        if self._asleep:
-            self.wake()
+
+    def _watch(self) -> Watch:
+        files, alarm = {}, self._engine.alarm
+        for peer in self._peers:
+            if peer.alarm < alarm:
+                alarm = peer.alarm
+            if channel := peer.channel:
+                files[channel.fileno()] = _BOTH if channel.unsent else _INPUT
+        return files, alarm
 
     def _sleep(self, sleeper: _Sleeper, seconds: float) -> None:
-        watched: dict[int, int] = {}
-        owners: dict[int, Peer] = {}
-        alarm = self._engine.alarm
-        for peer in self._peers:
-            alarm = min(alarm, peer.alarm)
-            if channel := peer.channel:
-                file = channel.fileno()
-                owners[file] = peer
-                watched[file] = _BOTH if channel.unsent else _INPUT
-        if alarm != _NEVER:
-            seconds = min(seconds, alarm - time.monotonic())
-        self._asleep.append(sleeper)
-        try:
-            ready = sleeper.sleep(watched, seconds)
-        finally:
-            self._asleep.remove(sleeper)
-        for file, _ in ready:
+        watch = self._watch()
+        for file, _ in sleeper.sleep(watch, seconds):
             if file == sleeper.bell:
                 os.eventfd_read(file)
-            elif owners[file].channel:
-                owners[file].receive()
-        if alarm != _NEVER:
+            for peer in self._peers:
+                if peer.channel and peer.channel.fileno() == file:
+                    peer.receive()
+        if watch[1] != _NEVER:
             for peer in self._peers:
                 if peer.alarm <= time.monotonic():
                     peer.ring()
             self._engine.advance()
         self._turn()
-        if self._asleep and (len(ready) != 1 or ready[0][0] != sleeper.bell):
-            self.wake()  # What has changed may be what another thread waits for, or watches.
 
     def _tend(self) -> None:
         lock.acquire()
@@ -179,12 +211,12 @@ class Pump:
         while True:
             now = (self._submissions, self._waits)
             idle = idle + 1 if now == seen else 0
-            if now[1] != seen[1] or (self._asleep and idle < _LINGER):
+            if now[1] != seen[1] or (self._leading and idle < _LINGER):
                 # The program is pumping for itself; watching the same sockets would only slow it.
                 lock.release()
                 time.sleep(2 * _TICK)
                 lock.acquire()
-                if self._asleep:
+                if self._leading:
                     self._turn()
             else:
                 self._turn()

@@ -21,6 +21,7 @@ Clock = Callable[[], float]
 
 _GUESS_BYTES = 64 * KIB  # Until there is evidence, a link is taken to move this in a round trip.
 _ACKNOWLEDGE_BYTES = 8 * MIB
+_TOGETHER_BYTES = KIB
 _NEAR_SECONDS = 300e-6
 _PROBE_SECONDS = (2.0, 60.0)
 
@@ -98,6 +99,8 @@ class End(ABC):
                 self._put(item)
             else:
                 self._carry(item)
+                if self._waiting:
+                    self._carry_small()
         return outbox.unwritten[0]
 
     def wrote(self, count: int) -> None:
@@ -156,6 +159,16 @@ class End(ABC):
             self._put(Carry(0, 0.0, body, count, deflated, None, room, key, element))
         else:
             self._put(Carry(0, 0.0, body, count, deflated))
+
+    def _carry_small(self) -> None:
+        """Let the small frames that wait share one write, and one wake-up at the other end."""
+        outbox, waiting = self.outbox, self._waiting
+        while waiting and isinstance(frame := waiting[0], Frame) and not frame.payload:
+            if outbox.total - outbox.written + len(frame.body) > _TOGETHER_BYTES:
+                break
+            waiting.popleft()
+            self._carry(frame)
+            outbox.join()
 
     def _begin(self, record: AnyRecord) -> memoryview | None:
         if isinstance(record, Carry | Resend) and (payload := record.payload):

@@ -43,10 +43,14 @@ class FrameReader:
 
     def feed(self, data: bytes) -> list[Frame]:
         pending = self._pending
+        if not pending and len(data) >= _HEADER.size:
+            fields = _HEADER.unpack_from(data)
+            if _HEADER.size + fields[0] == len(data):  # The usual case: exactly one frame.
+                return [Frame(data[_HEADER.size :], *fields[1:])]
         pending += data
         frames = []
         while len(pending) >= _HEADER.size:
-            length, *fields = _HEADER.unpack_from(pending)
+            length, *rest = _HEADER.unpack_from(pending)
             if length > MESSAGE_BYTES:
                 raise ProtocolError(
                     f"a message of {length} bytes is past the limit on message size"
@@ -54,6 +58,6 @@ class FrameReader:
             end = _HEADER.size + length
             if len(pending) < end:
                 break
-            frames.append(Frame(bytes(pending[_HEADER.size : end]), *fields))
+            frames.append(Frame(bytes(pending[_HEADER.size : end]), *rest))
             del pending[:end]
         return frames

@@ -40,6 +40,9 @@ class Outbox:
         if bulk is not None:
             self._append(bulk)
 
+    def join(self) -> None:
+        self.unwritten = deque([b"".join(self.unwritten)])
+
     def wrote(self, count: int) -> None:
         """So much of the first piece in `unwritten` has gone."""
         self.written += count

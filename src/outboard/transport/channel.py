@@ -15,8 +15,9 @@ class Channel:
     def fileno(self) -> int:
         return self.socket.fileno()
 
-    def send(self, frame: Frame) -> None:
-        self.unsent += frame.pack()
+    def send(self, *frames: Frame) -> None:
+        for frame in frames:
+            self.unsent += frame.pack()
         self.flush()
 
     def flush(self) -> None:

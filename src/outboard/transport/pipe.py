@@ -10,11 +10,10 @@ from time import monotonic
 from outboard.config.limits import BACKLOG_BYTES, KIB, MIB
 from outboard.protocol.end import End
 from outboard.transport.channel import Channel
+from outboard.transport.spinning import Spinner
 
 _TLS_RECORD = 16 * KIB
 _TURN_BYTES = MIB  # Then the other direction, and the channel, get their turn.
-_SPIN_SECONDS = 300e-6
-_CROWDED_SECONDS = 0.2
 _NOT_NOW = (ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -35,8 +34,7 @@ class Pipe:
         self._remote = -1
         self._watched: tuple[int, int] | None = None
         self._more_to_write = False
-        self._brisk = False
-        self._crowded_until = 0.0
+        self._spinner = Spinner()
 
     def attach(self, connection: ssl.SSLSocket, greeting: bytes) -> None:
         self.detach()
@@ -74,7 +72,7 @@ class Pipe:
                 return
             self._watch()
             now = monotonic()
-            for file, events in self._wait(now, until):
+            for file, events in self._spinner.wait(self._poll.poll, until - now):
                 if file == self._remote and connection:
                     if events != POLLOUT:
                         self._read(connection)
@@ -85,21 +83,6 @@ class Pipe:
                     return
             if now >= until or self.connection is not connection:
                 return
-
-    def _wait(self, now: float, until: float) -> list[tuple[int, int]]:
-        """Waking from sleep costs more than a small frame, so spin while answers come quickly."""
-        poll, soon = self._poll.poll, now + _SPIN_SECONDS
-        while self._brisk and self._crowded_until < now < soon:
-            os.sched_yield()
-            ready, now = poll(0), monotonic()
-            # Yielding to a process that is not part of the exchange costs its whole time slice.
-            if now > soon + _SPIN_SECONDS:
-                self._crowded_until = now + _CROWDED_SECONDS
-            if ready:
-                return ready
-        ready = poll(max(0.0, until - now) * 1000)
-        self._brisk = monotonic() < soon
-        return ready
 
     def _watch(self) -> None:
         """Each side is read only while the other keeps up."""
@@ -164,9 +147,8 @@ class Pipe:
             if not count:
                 self.detach()
                 return
-            for frame in () if self.deaf else end.received(count):
-                if self.channel:
-                    self.channel.send(frame)
+            if not self.deaf and (frames := end.received(count)) and self.channel:
+                self.channel.send(*frames)
             taken += count
             # After a short read TLS holds nothing back, so `poll` will show whatever is left.
             if (count < _TLS_RECORD or taken >= _TURN_BYTES) and not connection.pending():
