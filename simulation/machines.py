@@ -164,22 +164,26 @@ class Session(SimulatedChannel):
 
 
 class AnalystChannel(SimulatedChannel):
-    """Answers come from `answer`, each a fixed time after the last."""
+    """Answers come from `answer`, each `seconds` after the last. An estimate takes `estimating`."""
 
     def __init__(
         self,
         clock: Clock,
         answer: Callable[[analysis.Question], analysis.Answer | None],
         seconds: float,
+        estimating: float,
     ) -> None:
         super().__init__()
         self._clock = clock
         self._answer = answer
         self._seconds = seconds
+        self._estimating = estimating
         self._free = 0.0
 
     def take(self, frame: Frame) -> None:
         for question in analysis.decode_questions(frame.body):
             if (answer := self._answer(question)) is not None:
-                self._free = max(self._free, self._clock()) + self._seconds
+                quick = isinstance(question, analysis.Prove) and question.shares is None
+                seconds = self._estimating if quick else self._seconds
+                self._free = max(self._free, self._clock()) + seconds
                 self._clock.at(self._free, partial(self.arrived.append, Frame(m.encode([answer]))))

@@ -33,6 +33,7 @@ class World:
         answer: Callable[[analysis.Question], analysis.Answer | None] | None = None,
         *,
         analysis_seconds: float = 0.003,
+        estimate_seconds: float = 0.0005,
         lineage_bytes: int = 192 * MIB,
         patience: float = 10,
     ) -> None:
@@ -52,7 +53,7 @@ class World:
             start: Any = partial(Session, machine, clock, arena)
             self._peers.append(MemberPeer(engine, member, start, lambda *_: "", patience))
         if answer:
-            start = partial(AnalystChannel, clock, answer, analysis_seconds)
+            start = partial(AnalystChannel, clock, answer, analysis_seconds, estimate_seconds)
             self._peers.append(AnalystPeer(engine, start))
 
     def wait(self, done: Callable[[], bool], until: float = float("inf")) -> None:

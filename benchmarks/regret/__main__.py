@@ -18,6 +18,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from benchmarks import pairs
 from benchmarks.harness import ROOT, parser, table
@@ -38,8 +39,8 @@ REAL_SECONDS = (0.05, 0.2)
 
 
 class Study:
-    def __init__(self, folder: Path, intel: str | None) -> None:
-        self.folder, self._intel = folder, intel
+    def __init__(self, folder: Path, intel: str | None, rounds: int = 5) -> None:
+        self.folder, self._intel, self._rounds = folder, intel, rounds
         self._stack = contextlib.ExitStack()
         self._pairs: dict[str, pairs.Pair] = {}
 
@@ -76,13 +77,23 @@ class Study:
         return self.fixed(case) | self._kept("planned", case, planned)
 
     def real(self, case: Case) -> Times:
-        def run(task: str) -> Times:
+        """A sweep finds the best share. That and the planners then take turns in fresh runs."""
+
+        def run(task: str) -> Any:
             return cases.run(case, self._pair(case.pool), task)
 
-        def planned() -> Times:
-            return {name: statistics.median(run(name)[2:]) for name in PLANNERS}
+        swept = self._kept("swept", case, partial(run, "sweep"))
+        winner = min(swept, key=swept.__getitem__)
 
-        return self._kept("swept", case, partial(run, "sweep")) | self._kept("run", case, planned)
+        def race() -> Times:
+            return {task: statistics.mean(run(task)[2:]) for task in (winner, *PLANNERS)}
+
+        rounds = [self._kept(f"round {n}", case, race) for n in range(1, self._rounds + 1)]
+        raced = {task: statistics.median(each[task] for each in rounds) for task in rounds[0]}
+        # The sweep's other shares keep their distance from the winner.
+        return {
+            share: seconds * raced[winner] / swept[winner] for share, seconds in swept.items()
+        } | raced
 
     def real_cases(self) -> list[Case]:
         """As many on equal members as on unequal, by lot."""
@@ -163,8 +174,9 @@ def main() -> None:
     options = parser(__doc__, ["steady", "changing", "first", "drop", "real"])
     options.add_argument("--folder", type=Path, default=ROOT / "build/regret")
     options.add_argument("--intel", metavar="LIBRARY", help="Intel's libintelocl.so")
+    options.add_argument("--rounds", type=int, default=5, help="real runs of each case")
     chosen = options.parse_args()
-    with contextlib.closing(Study(chosen.folder.resolve(), chosen.intel)) as study:
+    with contextlib.closing(Study(chosen.folder.resolve(), chosen.intel, chosen.rounds)) as study:
         study.calibrate()
 
         def simulated(some: Iterable[Case]) -> dict[Case, Times]:

@@ -4,6 +4,7 @@ import json
 import statistics
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -83,7 +84,20 @@ def program(case: Case, policy: str, folder: Path) -> simulated.Program:
     driver, cores = POOLS[case.pool]
     local = simulated.device(case.workload, timings(folder, "pocl"), "pocl")
     server = simulated.device(case.workload, timings(folder, driver), driver, cores, seed=1)
-    return simulated.Program(case.workload, local, server, _link(case), policy)
+    estimate, proof = _proofs(folder)[case.workload.kernel]
+    analyst = {"estimate_seconds": estimate, "analysis_seconds": proof}
+    return simulated.Program(case.workload, local, server, _link(case), policy, **analyst)
+
+
+@cache
+def _proofs(folder: Path) -> dict[str, tuple[float, float]]:
+    """A first proof is the slowest, so each is timed in a process of its own."""
+    if not (path := folder / "proofs.json").exists():
+        workloads = [Workload(kernel, SIZES[-1]) for kernel in KINDS]
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as processes:
+            seconds = processes.map(simulated.first_proof_seconds, workloads)
+            path.write_text(json.dumps(dict(zip(KINDS, seconds, strict=True))))
+    return json.loads(path.read_text())
 
 
 @cache
@@ -114,8 +128,8 @@ def fixed() -> list[str]:
 
 
 def run(case: Case, pair: Pair, task: str) -> Any:
-    """`task` is `sweep` or a planner's name. A planner starts with nothing learned."""
+    """`task` is `sweep`, a share or a planner's name. A planner starts with nothing learned."""
     pair.unlearn()
     command = [sys.executable, "-m", "benchmarks.regret.host", task, *case.workload, LAUNCHES]
-    policy = "split=0.5" if task == "sweep" else "auto"
+    policy = "auto" if task in PLANNERS else "split=0.5" if task == "sweep" else f"split={task}"
     return json.loads(pair.measure(command, policy, case.link).output)

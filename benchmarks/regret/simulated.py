@@ -5,7 +5,6 @@ that it gave, so that they pack alike. Compiling for parts, and the time to pack
 """
 
 import re
-import time
 import timeit
 from collections.abc import Mapping
 from functools import cache, lru_cache, partial
@@ -22,6 +21,7 @@ from outboard.planner.guess import UNTRAINED
 from outboard.planner.profiles import Profile
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
+from outboard.worker.analyst import preload
 from simulation.machines import Machine
 from simulation.worker import Device
 from simulation.world import Ticket, World
@@ -71,14 +71,20 @@ _SEEDS: dict[bytes, int] = {}
 
 class Program:
     def __init__(
-        self, workload: Workload, local: Device, server: Device, link: Profile, policy: str
+        self,
+        workload: Workload,
+        local: Device,
+        server: Device,
+        link: Profile,
+        policy: str,
+        **analyst: float,
     ) -> None:
         """`policy` may also be `untrained`: `auto` without its trained model."""
         self.workload = workload
         machines = [Machine(local), Machine(server, link)]
         name = "auto" if policy == "untrained" else policy
         answer = partial(_answer, workload)
-        self.world = World(machines, name, answer, analysis_seconds=_proof_seconds(workload))
+        self.world = World(machines, name, answer, **analyst)
         self.engine = engine = self.world.engine
         if policy == "untrained":
             engine.placement.auto.estimator.model = UNTRAINED
@@ -132,17 +138,19 @@ def _analysed(workload: Workload) -> tuple[Analyst, analysis.Answer | None]:
     return analyst, analyst.answer(analysis.Analyse(0, _recipe(workload), None))
 
 
-@cache
-def _proof_seconds(workload: Workload) -> float:
-    """What the real analyst needs to prove this workload for `auto`."""
+def first_proof_seconds(workload: Workload) -> tuple[float, float]:
+    """What an analyst needs for its first estimate, and then the proof. Needs a new process."""
     sizes = (workload.out_bytes, len(_input(workload, 0)) or 4, len(workload.table()))
     buffers = [m.BufferArgument(index, 0, size) for index, size in enumerate(sizes)]
     arguments = (*buffers, *[each.tobytes() for each in workload.values(0)])
-    question = analysis.Prove(0, workload.kernel, arguments, None, (workload.n,) * 2, GROUP, SHARES)
-    analyst = _analysed(workload._replace(n=0))[0]
-    return min(
-        timeit.repeat(lambda: analyst.answer(question), timer=time.process_time, number=1, repeat=3)
-    )
+    analyst, geometry = _analysed(workload._replace(n=0))[0], (None, (workload.n,) * 2, GROUP)
+    preload()
+
+    def seconds(shares: tuple[float, ...] | None) -> float:
+        question = analysis.Prove(0, workload.kernel, arguments, *geometry, shares)
+        return timeit.timeit(lambda: analyst.answer(question), number=1)
+
+    return seconds(None), seconds(SHARES)
 
 
 @lru_cache(64)

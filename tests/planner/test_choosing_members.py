@@ -79,6 +79,19 @@ def test_analysis_delays_a_launch_by_five_milliseconds_at_most(seconds):
     assert (len(pool.shares()) == 2) == (seconds < 5)
 
 
+def test_a_long_first_launch_whose_proof_is_late_is_placed_by_its_estimate():
+    def answer(question):
+        given = kernels.answer(question)
+        heavy = isinstance(given, analysis.Proof)
+        return msgspec.structs.replace(given, work={"float": 1e5}) if heavy else given
+
+    stronger = m.Description(kernels.device(1).describe().info | {"MAX_COMPUTE_UNITS": 20}, [])
+    pool = Pool(2, 0.1, answer=answer, analysis_seconds=0.03)
+    pool.engine.members[1].description = stronger
+    pool.auto.review()
+    assert pool.frame() < 0.12
+
+
 def test_a_long_queue_waits_for_a_first_timing_before_it_is_committed():
     pool = Pool(0.1, 0.002)
 

@@ -109,7 +109,9 @@ class Analysis:
         while self._probes.get(member):
             self.probed(member, None)
 
-    def proof(self, launch: Launching, shares: tuple[float, ...], *, wait: bool) -> a.Proof | None:
+    def proof(
+        self, launch: Launching, shares: tuple[float, ...] | None, *, wait: bool
+    ) -> a.Proof | None:
         """A launch's proof, or None if it has not come yet."""
         kernel = launch.kernel
         if not self.summarise(kernel.program):

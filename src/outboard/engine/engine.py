@@ -183,6 +183,8 @@ class Engine:
         while self.soon and not self.dealer():
             self.soon.pop()()
         self.tend()
+        if self.placement.auto and not backlog:
+            self.alarm = min(self.alarm, self.placement.auto.survey())
 
     def dealer(self) -> Dealer | None:
         """The dealer of the launch that is going out in chunks, if one is."""

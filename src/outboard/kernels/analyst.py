@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from outboard.kernels import options
 from outboard.kernels.syntax import NotUnderstood
 from outboard.protocol.analysis import (
@@ -16,12 +18,14 @@ from outboard.protocol.analysis import (
 )
 
 if TYPE_CHECKING:
+    from outboard.kernels.evaluation import Evaluation
     from outboard.kernels.summary import Summary
 
 
 class Analyst:
     def __init__(self) -> None:
         self._programs: dict[int, dict[str, Summary]] = {}
+        self._estimated: Evaluation | None = None
 
     def answer(self, question: Question) -> Answer | None:
         """None only for a `Discard`."""
@@ -66,9 +70,17 @@ class Analyst:
         if summary is None:
             return Proof(None, obstacle="the kernel has no summary")
 
+        from outboard.kernels.evaluation import Evaluation
         from outboard.kernels.proof import prove  # Loads numpy.
 
-        return prove(summary, question)
+        # A launch's proof follows its estimate, and goes on from what that worked out.
+        launch = replace(question, shares=None)
+        evaluation, self._estimated = self._estimated, None
+        if not (evaluation and evaluation.summary is summary and evaluation.launch == launch):
+            evaluation = Evaluation(summary, launch)
+        proof = prove(summary, question, evaluation)
+        self._estimated = evaluation if question.shares is None else None
+        return proof
 
 
 def _distinct(members: list[dict[str, int | None]]) -> list[dict[str, int | None]]:

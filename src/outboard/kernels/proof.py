@@ -46,17 +46,21 @@ _MOST_INTERVALS = 48 * REGION_INTERVALS
 _Cuts = tuple[int, ...]
 
 
-def prove(summary: Summary, launch: Prove) -> Proof:
+def prove(summary: Summary, launch: Prove, evaluation: Evaluation | None = None) -> Proof:
+    """`evaluation` may be one from an earlier question about the same launch."""
     if len(launch.arguments) != len(summary.parameters) or not all(launch.size):
         return Proof(None, obstacle="the launch is empty, or does not fit its kernel")
-    return _Prover(summary, launch).proof()
+    evaluation = evaluation or Evaluation(summary, launch)
+    if launch.shares is None:
+        return Proof(None, work=work.estimate(evaluation))
+    return _Prover(evaluation, launch).proof()
 
 
 class _Prover:
-    def __init__(self, summary: Summary, launch: Prove) -> None:
-        self._summary, self._launch = summary, launch
+    def __init__(self, evaluation: Evaluation, launch: Prove) -> None:
+        self._summary, self._launch = evaluation.summary, launch
         self._offset = launch.offset or (0,) * len(launch.size)
-        self._evaluation = Evaluation(summary, launch)
+        self._evaluation = evaluation
         self._sweeps = sweeps(self._evaluation)
         self._footprints: dict[tuple[int, _Cuts], dict[int, Footprint]] = {}
 
@@ -64,17 +68,17 @@ class _Prover:
         parts: tuple[Part, ...] = ()
         obstacle = self._summary.obstacle or self._range_obstacle()
         if self._launch.shares and not obstacle:
-            parts, obstacle = self._split()
+            parts, obstacle = self._split(self._launch.shares)
         needs_whole = parts and self._summary.needs_whole
         extra = extra_arguments(self._offset, self._launch.size) if needs_whole else ()
         (whole,) = _accesses(self._whole, 1)
         return Proof(whole, parts, extra, obstacle, work.estimate(self._evaluation))
 
-    def _split(self) -> tuple[tuple[Part, ...], str]:
+    def _split(self, shares: tuple[float, ...]) -> tuple[tuple[Part, ...], str]:
         """The parts, or else the obstacle in the best dimension."""
         obstacles = []
         for axis in self._axes():
-            cuts = self._cuts(axis, self._launch.shares)
+            cuts = self._cuts(axis, shares)
             if not (obstacle := self._obstacle(axis, cuts)):
                 return self._parts(axis, cuts), ""
             obstacles.append(obstacle)

@@ -111,13 +111,12 @@ class Link:
             self._told = figures
         return news or max(change) > _NEWS
 
-    def carry(self, squeezes: tuple[Squeeze, Squeeze], up: float, down: float) -> None:
-        """About this many bytes are to go each way."""
-        if self.remote:
-            for way, size in enumerate((up, down)):
-                if size:
-                    self.squeezes[way] = squeezes[way]
-                    squeezes[way].fade()
+    def carry(self, up: Squeeze | None, down: Squeeze | None) -> None:
+        """Whose bytes are to go each way, if any."""
+        for way, squeeze in enumerate((up, down) if self.remote else ()):
+            if squeeze:
+                self.squeezes[way] = squeeze
+                squeeze.fade()
 
     def calm(self, now: float) -> bool:
         return self.measured and now - self.changed_at > _CALM_SECONDS

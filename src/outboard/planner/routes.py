@@ -37,6 +37,8 @@ class Route(Struct):
     inward: float = 0
     outward: float = 0
     """Bytes to it and from it for all slabs, of which it moves its share."""
+    typical: bool = True
+    """False while lasting inputs go up too, which may pack otherwise, or be in a cache."""
     relay: float = 0
     detour: float = 0
     """Seconds on other members' links: for any slabs, and for all of them."""
@@ -55,6 +57,12 @@ class Route(Struct):
         up, down = (not each.known and self.link.remote for each in self.squeezes)
         hope = (max(packing, 1 / 2) if up else 1, compute, packing if down else 1)
         return replace(self, hope=hope)
+
+    def carry(self) -> None:
+        """Have its link put what it measures next down to this kernel."""
+        up, down = self.squeezes
+        inputs = Squeeze() if not self.typical else up if self.shared or self.inward else None
+        self.link.carry(inputs, down if self.outward else None)
 
     def sending(self, size: float) -> float:
         return size * self.link.up_seconds(self.squeezes[0].ratio * self.hope[0])

@@ -60,8 +60,9 @@ class Prove(Value, tag=1):
     size: Range
     group: Range | None
     """None only if the kernel cannot see its group; then any work-item may begin a part."""
-    shares: tuple[float, ...]
-    """The wanted parts, as shares of the range that sum to 1. Empty asks only for `whole`."""
+    shares: tuple[float, ...] | None
+    """The wanted parts, as shares of the range that sum to 1. Empty asks for no parts, and None
+    for `work` alone, which is quick."""
 
 
 class Discard(Value, tag=2):

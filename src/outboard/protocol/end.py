@@ -23,6 +23,7 @@ _GUESS_BYTES = 64 * KIB  # Until there is evidence, a link is taken to move this
 _ACKNOWLEDGE_BYTES = 8 * MIB
 _TOGETHER_BYTES = KIB
 _NEAR_SECONDS = 300e-6
+_NEWS_SECONDS = 200e-6
 _PROBE_SECONDS = (2.0, 60.0)
 
 
@@ -56,7 +57,7 @@ class End(ABC):
         self._told = 0
         self._told_rate = 0.0
         self._told_loaded = True
-        self._peer_lag = math.inf
+        self._peer_lag = self._told_lag = math.inf
         self._greeting_trip = math.inf
         self._best_rate = self._coding_rate = 0.0
         self._probe_at = self._probe_pause = _PROBE_SECONDS[0]
@@ -137,7 +138,7 @@ class End(ABC):
         self.outbox.put(record, bulk)
 
     def _report(self, padding: int = 0) -> None:
-        self._report_due, self._told_rate = False, self.meter.rate
+        self._report_due, self._told_rate, self._told_lag = False, self.meter.rate, self.meter.lag
         lag = self.meter.lag if self.meter.lag < math.inf else None
         self._told_loaded = self.encoder.filters_loaded
         self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding), self._told_loaded))
@@ -184,6 +185,8 @@ class End(ABC):
             changed = not 0.8 < self._told_rate / self.meter.rate < 1.25
             self._report_due |= changed
             self._reviewed |= changed
+        elif self.meter.lag < self._told_lag - _NEWS_SECONDS:
+            self._report_due = self._reviewed = True
         if isinstance(record, Carry):
             if record.deflated:
                 record.body = self._decoder.body(record.body)

@@ -32,8 +32,13 @@ def main(arguments: Sequence[str]) -> None:
                         body = encode([analyst.give_up(question, "the answer is too large")])
                     channel.socket.sendall(Frame(body).pack())
                     if isinstance(answer, Analysed) and answer.kernels:
-                        # Load numpy while the program is still setting up its first launch.
-                        import_module("outboard.kernels.proof")
+                        preload()
+
+
+def preload() -> None:
+    """Load what proofs need, while the program is still setting up its first launch."""
+    for name in ("outboard.kernels.proof", "islpy"):
+        import_module(name)
 
 
 def answer_in_time(analyst: Analyst, question: Question, seconds: float) -> Answer | None:

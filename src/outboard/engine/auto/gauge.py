@@ -33,6 +33,11 @@ _PROBE_BYTES = (16 * KIB, 128 * KIB)
 _PROBE_PAUSE = (0.25, 30.0)
 """Between these, probes pause for an eighth of the time since the link last changed."""
 
+_SURVEY_PAUSES = (0.02, 0.05, 0.02, 0.1, 0.02, 0.15, 0.02, 0.2, 0.02)
+"""Between the steps of a survey. Each probe takes two: noise, and then a small message."""
+
+_AGREEMENT = 1.2
+
 
 class Gauge:
     def __init__(self, member: Member) -> None:
@@ -45,6 +50,10 @@ class Gauge:
         self._scratch_session = 0
         """The session that still holds the last probe's buffer."""
         self._watched_from = math.inf
+        self._pauses = deque(_SURVEY_PAUSES if member.remote else ())
+        self._survey_at = 0.0
+        self._surveyed = (0.0, 0.0, 0.0)
+        self._used = False
 
     @cached_property
     def device(self) -> Device:
@@ -60,7 +69,7 @@ class Gauge:
     def book(self, launch: Launching, seconds: float, now: float) -> None:
         if not self._booked:
             self._since = max(now, self._supplied_at)
-        self._supplied_at = 0.0
+        self._supplied_at, self._used = 0.0, True
         self._booked.append((launch, seconds))
         self._total += seconds
         self.link.late_at = self._since + _LATE * self._total
@@ -86,26 +95,56 @@ class Gauge:
             self._supplied_at = 0.0
         return abs(self._supplied_at - now) if self._supplied_at else 0.0
 
+    def survey(self, transfers: Transfers, now: float) -> float:
+        """Probe a new server until two probes agree. Returns when to go on.
+
+        Both machines are busy as a session starts, which spoils the first measurements.
+        """
+        member, link = self.member, self.link
+        if self._used or not self._pauses or member.state != "ready":
+            return math.inf
+        if now < self._survey_at:
+            return self._survey_at
+        if self._scratch_session == member.sessions:
+            if member.idle:
+                self._ping()
+        elif member.idle:
+            before, self._surveyed = self._surveyed, (link.up, link.down, link.round_trip)
+            agreed = all(
+                new < _AGREEMENT * old < _AGREEMENT**2 * new
+                for old, new in zip(before, self._surveyed, strict=True)
+            )
+            if agreed and link.measured:
+                self._pauses.clear()
+                return math.inf
+            self._send_noise(transfers, now)
+        self._survey_at = now + (self._pauses.popleft() if member.outbox else _SURVEY_PAUSES[0])
+        return self._survey_at
+
     def probe(self, transfers: Transfers, now: float, least_pause: float) -> None:
-        """Measure an unused link with a little noise, sent there and back, if that is due."""
-        member, link, size = self.member, self.link, self.probe_bytes
+        """Measure an unused link, if that is due."""
+        link = self.link
         if self.queue(now):
             return
-        if self._scratch_session == member.sessions:
-            # A small message by itself shows the link's delay, without which its rate is unclear.
-            self._scratch_session = 0
-            member.outbox.append((Free(_SCRATCH), None))
+        if self._scratch_session == self.member.sessions:
+            self._ping()
             return
         self._watched_from = min(self._watched_from, now)
         steady = now - max(link.changed_at, self._watched_from)
-        seconds = size * (link.up_seconds() + link.down_seconds()) + link.round_trip
-        pause = max(
-            min(max(steady / 8, _PROBE_PAUSE[0], 2 * seconds), _PROBE_PAUSE[1]), least_pause
-        )
-        if now < max(self._probed_at, link.used_at) + pause:
-            return
+        pause = min(max(steady / 8, _PROBE_PAUSE[0], 2 * self._probe_seconds), _PROBE_PAUSE[1])
+        if now >= max(self._probed_at, link.used_at) + max(pause, least_pause):
+            self._send_noise(transfers, now)
+
+    def _ping(self) -> None:
+        """A small message by itself shows the link's delay, without which its rate is unclear."""
+        self._scratch_session = 0
+        self.member.outbox.append((Free(_SCRATCH), None))
+
+    def _send_noise(self, transfers: Transfers, now: float) -> None:
+        """There and back."""
+        member, link, size = self.member, self.link, self.probe_bytes
         self._probed_at, self._scratch_session = now, member.sessions
-        link.carry((Squeeze(), Squeeze()), size, size)
+        link.carry(Squeeze(), Squeeze())
         scratch, whole = Buffer(_SCRATCH, size), (0, size)
         effects = ((scratch, whole, whole, whole),)
         # New noise each time, since the pipe sends nothing twice.
@@ -116,7 +155,12 @@ class Gauge:
             transfers.claim(member, effects)
             member.probe = transfers.fetch(scratch, whole)[0][2][1]
         member.allocated -= size
-        self.supplying(seconds, now)
+        self.supplying(self._probe_seconds, now)
+
+    @property
+    def _probe_seconds(self) -> float:
+        link = self.link
+        return self.probe_bytes * (link.up_seconds() + link.down_seconds()) + link.round_trip
 
     @property
     def probe_bytes(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from outboard.planner.dealing import Fixed
 from outboard.planner.energy import Power
 from outboard.planner.guess import trained
 from outboard.planner.learned import Estimator, Learned
+from outboard.planner.link import Squeeze
 from outboard.planner.rescue import Rescue
 
 if TYPE_CHECKING:
@@ -84,8 +86,14 @@ class Auto:
         self._epoch += 1
         for gauge in self.gauges:
             gauge.reset()
-            if gauge.member.state == "ready" and not (gauge.link.measured or self.power):
-                gauge.probe(self._engine.transfers, self._engine.now(), 0)
+        self._engine.alarm = min(self._engine.alarm, self.survey())
+
+    def survey(self) -> float:
+        """Measure new links while there is nothing else to do. Returns when to look again."""
+        if self.power:
+            return math.inf
+        transfers, now = self._engine.transfers, self._engine.now()
+        return min([gauge.survey(transfers, now) for gauge in self.gauges])
 
     def heard(self, member: Member) -> None:
         if member.remote:
@@ -237,7 +245,7 @@ class Auto:
             if route.member in indices:
                 self.gauges[route.member].book(launch, plan.seconds + plan.once, now)
                 history.sent[route.member] += 1
-                route.link.carry(route.squeezes, route.shared + route.inward, route.outward)
+                route.carry()
         engine.placement.going_to(launch, engine.members[plan.layout[0].member])
         if not parted:
             launch.run_whole(engine.members[plan.layout[0].member])
@@ -273,6 +281,7 @@ class Auto:
         transfers, now = self._engine.transfers, self._engine.now()
         for gauge, effects, seconds in choice.ahead:
             if not gauge.queue(now):
+                gauge.link.carry(Squeeze(), None)
                 transfers.supply(gauge.member, effects)
                 gauge.supplying(seconds, now)
         for gauge in choice.probes:

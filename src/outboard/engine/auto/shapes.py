@@ -37,7 +37,7 @@ class Shapes:
 
     def find(self, launch: Launching, history: History, now: float, prove: bool) -> Shape | None:
         """None while the launch waits for its proof."""
-        kernel, key = launch.kernel, None
+        kernel, key, estimate = launch.kernel, None, None
         if kernel.outline is not history.outline:
             history.outline, history.shapes = kernel.outline, {}
             if kernel.outline:
@@ -52,6 +52,9 @@ class Shapes:
             # A kernel whose every launch is new would keep the analyst, and the program, busy.
             waiting = bool(launch.since) or self._savings >= WAIT_SECONDS
             if key and (waiting or key in history.glimpsed):
+                if waiting and not history.record.samples:
+                    # Should the proof be late, this at least tells a long launch from a short one.
+                    estimate = launch.engine.analysis.proof(launch, None, wait=True)
                 proof = launch.engine.analysis.proof(launch, SHARES, wait=waiting)
                 if proof:
                     self._savings -= now - (launch.since or now)
@@ -70,7 +73,9 @@ class Shapes:
         # An earlier run may have seen these very arguments.
         name = _name(launch, history) if not kernel.outline and history.record.deciding else ""
         key = (launch.size, name if name in history.record.samples else "")
-        return history.rough.get(key) or _kept(history.rough, key, self._new(launch, history, None))
+        if estimate or key not in history.rough:
+            _kept(history.rough, key, self._new(launch, history, estimate))
+        return history.rough[key]
 
     def _new(self, launch: Launching, history: History, proof: Proof | None) -> Shape:
         work = proof.work if proof and any(proof.work.values()) else {}

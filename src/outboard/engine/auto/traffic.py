@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _STRAYS = 2
 _MOSTLY = 0.9
+_UNTYPICAL = 0.1
 
 
 class Bytes:
@@ -110,6 +111,9 @@ class Traffic:
         route = Route(gauge.member.index, costs.slabs, costs.curve(device), link, squeezes, timed)
         route.waits, route.slack = history.waits(), self._shape.slack(route.member)
         route.shared, route.inward, route.outward = self.fresh.common, self.fresh.spread, self.read
+        lasting = self.lasting_needs(Share(route.member, 0, costs.slabs, 1))
+        lacking = sum(buffer.lacking(needs, gauge.member.bit) for buffer, needs, _, _ in lasting)
+        route.typical = lacking <= _UNTYPICAL * (route.shared + route.inward)
         return route
 
     def connect(self, routes: Sequence[Route], home: int | None) -> None:
