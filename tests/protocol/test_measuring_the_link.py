@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.protocol.wire import Wire
+from tests.protocol.wire import Wire, feed
 
 
 @pytest.mark.parametrize(("rate", "round_trip"), [(125e6, 0.0005), (12.5e6, 0.005), (1e6, 0.04)])
@@ -47,3 +47,23 @@ def test_one_held_up_transfer_is_not_believed():
         wire.rate = rate
         wire.upload(os.urandom(100_000))
     assert wire.client.link().up == pytest.approx(10e6, rel=0.1)
+
+
+def test_one_long_steady_transfer_is_believed_and_one_with_a_stall_is_not():
+    wire = Wire(10e6)
+    for _ in range(8):
+        wire.upload(os.urandom(100_000))
+    wire.command(data=os.urandom(100_000))
+    for pause in (0.01, 0.005, 1):
+        piece = bytes(wire.client.output()[:16384])
+        wire.client.wrote(len(piece))
+        wire.now += pause
+        feed(wire.server, piece)
+    wire.flow()
+    wire.answer(wire.commands.popleft())
+    wire.flow()
+    assert wire.client.link().up == pytest.approx(10e6, rel=0.1)
+
+    wire.rate = 1e6
+    wire.upload(os.urandom(100_000))
+    assert wire.client.link().up == pytest.approx(1e6, rel=0.1)

@@ -111,7 +111,9 @@ class End(ABC):
         return self.inbox.space
 
     def received(self, count: int) -> list[Frame]:
-        self.heard = self._clock()
+        before, self.heard = self.heard, self._clock()
+        if self.inbox.midway:
+            self.meter.continued(self.heard - before)
         self.inbox.received(count, self._begin, self._finish)
         if self.inbox.total - self._told > _ACKNOWLEDGE_BYTES:
             self._report_due = True

@@ -15,6 +15,7 @@ _SMALL = 1400
 _LAG_SECONDS = 2.0
 _LAG_RECORDS = 4
 _TRAIN_BYTES = 3 * KIB
+_GAP_SECONDS = 0.03
 _EVIDENCE_BYTES = 14 * KIB
 _TRAIN_SECONDS = 0.05
 _FULL_WEIGHT = 64 * KIB
@@ -30,6 +31,13 @@ class _Train:
     end: float
     size: int = 0
     decoding: float = 0.0
+    flowing: float = 0.0
+    """The seconds in which its bytes kept coming."""
+
+    @property
+    def sustained(self) -> bool:
+        """Whether it was long and had no stall, so that it needs no second opinion."""
+        return self.flowing > max(_TRAIN_SECONDS, 0.8 * (self.end - self.start))
 
     @property
     def rate(self) -> float:
@@ -47,9 +55,16 @@ class Meter:
         self._train = _Train(-math.inf, -math.inf)
         self._trains: deque[_Train] = deque(maxlen=6)
         self._ignore_until = -math.inf
+        self._flowing = 0.0
+
+    def continued(self, gap: float) -> None:
+        """More of a record has come, so many seconds after the last of it."""
+        if gap < _GAP_SECONDS:
+            self._flowing += gap
 
     def arrived(self, stamp: float, size: int, now: float) -> bool:
         """Note a whole record. Returns whether it was evidence about the rate."""
+        flowing, self._flowing = self._flowing, 0.0
         if now < self._ignore_until:
             return False
         if size <= _SMALL:
@@ -61,6 +76,7 @@ class Meter:
         if due > train.end or train.end - train.start > _TRAIN_SECONDS:
             train = self._train = _Train(max(due, train.end), now)
         train.size += size
+        train.flowing += flowing
         train.end = now
         # A receiver that is busy decoding shows only that the link is at least this fast.
         held_up = 2 * train.decoding > now - train.start and train.rate < self.rate
@@ -68,6 +84,8 @@ class Meter:
             self._trains.pop()
         if train.size < _TRAIN_BYTES or held_up:
             return False
+        if train.sustained and not 0.5 < self.rate / train.rate < 2:
+            self._trains.clear()
         self._trains.append(train)
         # One hiccup can make a lone small train look many times slower than the link.
         if sum(each.size for each in self._trains) < _EVIDENCE_BYTES:

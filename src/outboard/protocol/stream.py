@@ -86,6 +86,11 @@ class Inbox:
         self.space = self._scratch
         """Where the next bytes must be put."""
 
+    @property
+    def midway(self) -> bool:
+        """Whether part of a record has come."""
+        return bool(self._open or self._pending)
+
     def received(self, count: int, begin: Begin, finish: Finish) -> None:
         self.total += count
         if self._open:

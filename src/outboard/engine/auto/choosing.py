@@ -98,13 +98,14 @@ class Chooser:
         self._traffic = traffic = Traffic(launch, history, shape, gauges)
         builds = 0 if history.record.parted else 2 if shape.proof and shape.proof.extra else 1
         # Compiling also serves later runs, and a first guess may be far too low.
-        spread = 10 * history.horizon()
+        spread = 10 * history.horizon(stepping=False)
         if history.launches and not thrifty:
             spread = max(spread, _LIFETIME)
         setup = builds * COMPILE_SECONDS / spread
+        horizon = history.horizon(stepping=bool(traffic.own.spread) and not traffic.read)
         quiet = now - max(gauge.link.heard_at for gauge in gauges)
         self._outlook = Outlook(
-            traffic.supplying, traffic.unread, history.horizon(), setup, shape.splittable,
+            traffic.supplying, traffic.unread, horizon, setup, shape.splittable,
             shape.layout, power, think, quiet,
         )  # fmt: skip
 
@@ -117,14 +118,16 @@ class Chooser:
         plans = rank(routes, outlook)
         best = plans[0]
         moving = best.once > max(_DOUBT * best.seconds, NOTICEABLE_SECONDS)
-        if best.layout == self._shape.layout and traffic.own.spread:
+        if best.layout == self._shape.layout and traffic.own.spread and not self._shape.dealt:
             history.strays = history.strays + 1 if moving else 0
         reason = "it was predicted to take least " + ("modelled energy" if self._power else "time")
         choice = Choice(plans, routes, reason, alone, traffic.feeders, traffic.wanted)
 
         hopeful = [self._hopeful(route, routes) for route in routes]
-        hopes = plans if hopeful == routes else rank(hopeful, outlook)
-        promising = hopes[0].score < _WORTH * price(best.layout, hopeful, outlook).score
+        # Hope for a member and hope for a long loop are too much together.
+        sober = outlook._replace(horizon=history.horizon(stepping=False))
+        hopes = plans if (hopeful, sober) == (routes, outlook) else rank(hopeful, sober)
+        promising = hopes[0].score < _WORTH * price(best.layout, hopeful, sober).score
         untried = hopes[0].members - best.members if promising else set()
         self._arrange(choice, hopes[0], untried)
 

@@ -29,6 +29,9 @@ _MEMORY = 128
 _LOOP = 8
 """A kernel that has been launched twice is expected to be launched this many times more."""
 
+_STEPS = 32
+"""So is one that feeds itself and is not read, as in a simulation, if no earlier run says."""
+
 NOTICEABLE_SECONDS = 0.002
 """A shorter queue, or a shorter move of data, is not worth planning anew for."""
 
@@ -114,8 +117,9 @@ class Shape:
         self.choices: dict[object, Choice] = {}
         """By the state of the launch's buffers and of the members' queues."""
         self.layout: Layout = ()
+        self.dealt = False
         self.seconds = 0.0
-        """The latest plan's prediction."""
+        """The latest plan, whether chunks may have strayed from it, and its prediction."""
         self.spent = 0.0
         """The seconds that its launches have taken since its choices were last dropped."""
         self.review_at = 0
@@ -146,7 +150,10 @@ class Shape:
             (choice, fixed), self.witness = self.witness, None
             routes = {route.member: replace(route, slack=0) for route in choice.routes}
             for member, low, high, pieces in choice.plans[0].layout:
-                if not (last := fixed.last[member]).owed:
+                last = fixed.last[member]
+                if routes[member].link.changed_at > last.issued:
+                    self._slacks[member].clear()  # It was the link, and the new rate covers that.
+                elif not last.owed:
                     predicted, _ = routes[member].finish(low, high, pieces)
                     self._slacks[member].append(last.ended - last.issued - predicted)
 
@@ -205,7 +212,7 @@ class History:
         self.launches += 1
         if self.launches >= _MEMORY // 2 and self.launches.bit_count() == 1:
             shape.doubt_slack()
-        shape.layout, shape.seconds = plan.layout, plan.seconds
+        shape.layout, shape.dealt, shape.seconds = plan.layout, bool(choice.lanes), plan.seconds
         shape.spent += plan.seconds
         circuit.launches += 1
         for index, score in enumerate(choice.alone):
@@ -229,9 +236,10 @@ class History:
         self.record.waits = min(self._waits.rate(self.waited, self.launches, self.record.waits), 1)
         return self.record.waits
 
-    def horizon(self) -> int:
+    def horizon(self, stepping: bool) -> int:
         """How many launches are likely to come, this one included."""
-        loop = max(self.launches, _LOOP) if self.launches else 1
+        usual = _STEPS if stepping and not self._expected else _LOOP
+        loop = max(self.launches, usual) if self.launches else 1
         return max(loop, self._expected - self.launches)
 
     def squeezes(self, device: Device) -> tuple[Squeeze, Squeeze]:
