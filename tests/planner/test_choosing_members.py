@@ -164,3 +164,12 @@ def test_energy_counts_the_tail_between_launches_that_are_far_apart():
         pool.world.sleep(20)
         pool.frame()
     assert pool.shares() == {0: 1}
+
+
+def test_energy_finds_out_that_a_result_packs_well():
+    pool = Pool(0.025, 0.002, link="lte", size=256 * KIB, policy="energy")
+    pool.auto.power = Power(5, RADIOS["lte"])
+    pool.fill(pool.source, 0, pool.size, b"\1\0\0\0")
+    pool.refresh = lambda: None
+    pool.frames(4)
+    assert pool.shares() == {1: 1}

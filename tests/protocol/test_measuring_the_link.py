@@ -54,7 +54,7 @@ def test_one_long_steady_transfer_is_believed_and_one_with_a_stall_is_not():
     for _ in range(8):
         wire.upload(os.urandom(100_000))
     wire.command(data=os.urandom(100_000))
-    for pause in (0.01, 0.005, 1):
+    for pause in (0.01, 0.005, 0.2):
         piece = bytes(wire.client.output()[:16384])
         wire.client.wrote(len(piece))
         wire.now += pause

@@ -68,6 +68,9 @@ TOKEN_MEMORY_SHARE = 0.75
 KERNEL_SECONDS = 600.0
 """How long a server's worker may spend on one command."""
 
+IDLE_HEARTBEAT = 5.0
+"""Seconds between a client's signs of life, while it has nothing to ask."""
+
 ORPHAN_SECONDS = 120.0
 """How long a server keeps a session whose client is silent."""
 

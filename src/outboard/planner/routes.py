@@ -127,11 +127,12 @@ class Route(Struct):
         return seconds, pieces
 
     def joules(self, low: int, high: int, power: Power) -> float:
-        """Modelled. The radio's tail belongs to the whole plan, and is left out."""
+        """Modelled. The radio's tail belongs to the whole plan, so this is only what is over it."""
         link, share = self.link, (high - low) / self.slabs
         abroad = self._lead(high - low) - self.sending(self.shared) + self.detour * share
         if not link.remote:
             return power.watts * self.stages(low, high)[1] + abroad * power.radio.active
         up = (self.shared + self.inward * share) * self.squeezes[0].ratio * self.hope[0]
         down = self.outward * share * self.squeezes[1].ratio * self.hope[2]
-        return power.radio.moving(up, down, up / link.up + down / link.down + abroad)
+        seconds = up / link.up + down / link.down + abroad
+        return power.radio.moving(up, down, seconds) - power.radio.tail * seconds * self.waits

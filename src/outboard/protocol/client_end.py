@@ -2,7 +2,7 @@
 
 from collections import OrderedDict, deque
 
-from outboard.config.limits import COPIES_BYTES, KIB, MIB
+from outboard.config.limits import COPIES_BYTES, IDLE_HEARTBEAT, KIB, MIB
 from outboard.protocol import greeting
 from outboard.protocol.arena import Arena
 from outboard.protocol.coding import Index
@@ -22,7 +22,6 @@ from outboard.protocol.records import (
 )
 
 BUSY_HEARTBEAT = 0.25
-IDLE_HEARTBEAT = 5.0
 _NOTICE_BYTES = 32 * KIB
 _NOTICE_SECONDS = 0.1
 

@@ -37,7 +37,7 @@ class _Train:
     @property
     def sustained(self) -> bool:
         """Whether it was long and had no stall, so that it needs no second opinion."""
-        return self.flowing > max(_TRAIN_SECONDS, 0.8 * (self.end - self.start))
+        return self.flowing > max(1.5 * _TRAIN_SECONDS, 0.8 * (self.end - self.start))
 
     @property
     def rate(self) -> float:

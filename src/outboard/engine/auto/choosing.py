@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
+from outboard.config.limits import IDLE_HEARTBEAT
 from outboard.engine.auto.gauge import Gauge
 from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Output, Shape
 from outboard.engine.auto.traffic import Traffic
@@ -104,6 +105,8 @@ class Chooser:
         setup = builds * COMPILE_SECONDS / spread
         horizon = history.horizon(stepping=bool(traffic.own.spread) and not traffic.read)
         quiet = now - max(gauge.link.heard_at for gauge in gauges)
+        if power and power.radio.tail_seconds > IDLE_HEARTBEAT:
+            quiet = 0  # Heartbeats keep such a radio awake, so using it wakes nothing.
         self._outlook = Outlook(
             traffic.supplying, traffic.unread, horizon, setup, shape.splittable,
             shape.layout, power, think, quiet,
@@ -127,7 +130,8 @@ class Chooser:
         # Hope for a member and hope for a long loop are too much together.
         sober = outlook._replace(horizon=history.horizon(stepping=False))
         hopes = plans if (hopeful, sober) == (routes, outlook) else rank(hopeful, sober)
-        promising = hopes[0].score < _WORTH * price(best.layout, hopeful, sober).score
+        worth = 1 if self._power else _WORTH  # A trial that fails costs time, more than energy.
+        promising = hopes[0].score < worth * price(best.layout, hopeful, sober).score
         untried = hopes[0].members - best.members if promising else set()
         self._arrange(choice, hopes[0], untried)
 
@@ -147,6 +151,8 @@ class Chooser:
         best = choice.plans[0]
         affordable = best.parted or self._outlook.setup < best.seconds / 4
         dealable = self._shape.splittable and best.seconds >= _DEALT_SECONDS
+        if self._power and self._history.launches:
+            affordable = False  # A small trial keeps the radio up as long, and shows less.
         if dealable and ((untried and affordable) or self._in_doubt(best, choice.routes)):
             choice.lanes = dict.fromkeys(sorted(best.members | untried), 1)
             choice.lanes |= {share.member: share.high - share.low for share in best.layout}
