@@ -112,5 +112,35 @@ def test_confined_native_code_reaches_only_its_own_folder(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-c", CONFINED, tmp_path, str(listener.getsockname()[1])]
         allowed = set(subprocess.check_output(command, text=True).split())
-    first_versions = {"own": math.inf, "tcp": 4, "signal": 6}
+    first_versions = {"own": math.inf, "signal": 6}
     assert allowed == {name for name, first in first_versions.items() if confine.version() < first}
+
+
+FILTERED = """
+import ctypes, socket, sys
+from outboard.worker import seccomp
+libc = ctypes.CDLL(None)
+assert libc.prctl(38, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+assert seccomp.forbid_connections(libc) == 0
+for name, attempt in {
+    "tcp": lambda: socket.socket(),
+    "udp": lambda: socket.socket(socket.AF_INET6, socket.SOCK_DGRAM),
+    "datagram": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM),
+    "datagram_pair": lambda: socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM),
+    "named": lambda: socket.socket(socket.AF_UNIX).connect(sys.argv[1]),
+    "listener": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET),
+    "pair": lambda: socket.socketpair(),
+}.items():
+    try:
+        attempt()
+        print(name)
+    except PermissionError:
+        pass
+"""
+
+
+@pytest.mark.skipif(not confine.available(), reason="this kernel has no Landlock")
+def test_whatever_landlock_covers_a_worker_can_reach_no_socket(tmp_path):
+    with socket.create_server(path := str(tmp_path / "bus"), family=socket.AF_UNIX):
+        allowed = subprocess.check_output([sys.executable, "-c", FILTERED, path], text=True)
+    assert allowed.split() == ["listener", "pair"]

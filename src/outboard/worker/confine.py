@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from outboard.config.system import ANDROID
-from outboard.worker import presence
+from outboard.worker import presence, seccomp
 
 # These system calls have the same numbers on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -64,7 +64,7 @@ def available() -> bool:
 
 
 def version() -> int:
-    """Landlock's: 4 adds TCP to the files that it bounds, and 6 adds signals."""
+    """Landlock's. From 6 on it bounds signals too."""
     if ANDROID:
         return 0  # It ends a process that makes a system call it does not know.
     return max(0, int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)))
@@ -97,6 +97,7 @@ def enter(folder: Path, drivers: list[str]) -> None:
             _allow(ruleset, path, rights)
     _check(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
     os.close(ruleset)
+    _check(seccomp.forbid_connections(_libc))
 
 
 def _rules(folder: Path, drivers: list[str]) -> Iterator[tuple[str | Path, int]]:
