@@ -1,22 +1,15 @@
 /* `calls costs`: the calling thread's processor time for calls that wait for nothing.
    `calls cycles N`: creates, uses and releases objects N times. */
-#include <CL/cl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-
-#define CHECK(call) \
-    if (call) fprintf(stderr, "line %d failed\n", __LINE__), exit(1)
+#include "programs/host.h"
 
 /* The best of nine rounds, in microseconds a call. */
 #define COST(name, count, call)                              \
     do {                                                     \
         double best = 1e9;                                   \
         for (int round = 0; round < 9; round++) {            \
-            double began = now();                            \
+            double began = busy();                           \
             for (int i = 0; i < count; i++) CHECK(call);     \
-            double each = (now() - began) / count;           \
+            double each = (busy() - began) / count;          \
             best = each < best ? each : best;                \
             CHECK(clFinish(queue));                          \
         }                                                    \
@@ -25,24 +18,18 @@
 
 enum { MANY = 20000, ITEMS = 64 };
 
-static cl_device_id device;
-static cl_context context;
-static cl_command_queue queue;
-static cl_program program;
 static const size_t items = ITEMS;
 static int data[ITEMS];
 
-static double now(void) {
+static double busy(void) {
     struct timespec time;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
 }
 
-static cl_mem new_buffer(void) { return clCreateBuffer(context, 0, sizeof data, NULL, NULL); }
-
 static void costs(void) {
     cl_kernel kernel = clCreateKernel(program, "add", NULL);
-    cl_mem buffers[] = {new_buffer(), new_buffer()};
+    cl_mem buffers[] = {new_buffer(0, sizeof data, NULL), new_buffer(0, sizeof data, NULL)};
     cl_event event;
     CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &event) || clFinish(queue));
 #define INTO sizeof data, data, NULL
@@ -66,7 +53,7 @@ static void costs(void) {
 static void cycle(int number) {
     cl_command_queue own = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
     cl_kernel kernel = clCreateKernel(program, "add", NULL);
-    cl_mem buffer = new_buffer();
+    cl_mem buffer = new_buffer(0, sizeof data, NULL);
     cl_event event;
     data[0] = number;
     CHECK(clEnqueueWriteBuffer(own, buffer, CL_FALSE, 0, sizeof data, data, 0, NULL, NULL));
@@ -80,14 +67,7 @@ static void cycle(int number) {
 }
 
 int main(int count, char **arguments) {
-    const char *source =
-        "kernel void add(global int *a, int n, local int *unused) { a[get_global_id(0)] += n; }";
-    cl_platform_id platform;
-    CHECK(clGetPlatformIDs(1, &platform, NULL));
-    CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
-    context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
-    program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+    begin("kernel void add(global int *a, int n, local int *unused) { a[get_global_id(0)] += n; }");
     CHECK(clBuildProgram(program, 0, NULL, "-cl-kernel-arg-info", NULL, NULL));
     if (!strcmp(arguments[1], "costs")) return costs(), 0;
     for (int i = 0; i < atoi(arguments[2]); i++) cycle(i);

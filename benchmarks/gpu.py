@@ -9,12 +9,14 @@ bit. The compiler's cache is warm, Outboard's caches are empty, and no input is 
 
 import argparse
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
+from benchmarks import charts
 from benchmarks.harness import Command, Rig, Run, parser, table
 from benchmarks.workloads import output, video
 from outboard.planner.profiles import PROFILES
@@ -50,6 +52,7 @@ def _alone(rig: Rig, program: Path, limit: int, vendors: Path, expected: bytes) 
 def mandelbrot(rig: Rig, chosen: argparse.Namespace) -> None:
     program, link = rig.compile(HERE / "gpu_mandelbrot.c"), PROFILES["wifi"]
     forwarding = link.round_trip + _PICTURE_BYTES / link.down.rate
+    series: dict[str, dict[str, float]] = defaultdict(dict)
 
     def rows() -> Iterator[list[object]]:
         for limit in chosen.limits:
@@ -64,6 +67,12 @@ def mandelbrot(rig: Rig, chosen: argparse.Namespace) -> None:
                     median([*run.figures().values()][pictures]) for run in (native, ours)
                 )
                 ideal = gpu + forwarding
+                for label, time in (
+                    ("Outboard", seconds),
+                    ("ideal forwarder", ideal),
+                    ("native GPU", gpu),
+                ):
+                    series[label][f"limit {limit}, {name}"] = 1e3 * time
                 yield [
                     *(limit, name, ours.traffic.down / _PICTURES / 1e3),
                     *(time and time * 1e3 for time in (gpu, ideal, alone, seconds)),
@@ -75,6 +84,8 @@ def mandelbrot(rig: Rig, chosen: argparse.Namespace) -> None:
         " one CPU thread, ms; Outboard, ms; ideal / Outboard; CPU / Outboard"
     )
     table(head.split("; "), rows())
+    if chosen.plot:
+        charts.dots(chosen.plot, "A 1080p Mandelbrot picture over wifi", "ms", {"": series})
 
 
 def frames(rig: Rig, chosen: argparse.Namespace) -> None:
@@ -113,6 +124,7 @@ def main() -> None:
     add = options.add_argument
     add("--cpu", type=Path, metavar="FOLDER", help="a vendors folder that lists PoCL alone")
     add("--limits", type=int, nargs="+", default=[65536, 256], help="on Mandelbrot's iterations")
+    add("--plot", type=Path, metavar="FILE.svg", help="of `mandelbrot`")
     add("--frames", type=int, default=40)
     add("--work", type=int, default=100_000, help="iterations for each byte, in the slow kernel")
     chosen = options.parse_args()

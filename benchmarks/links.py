@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from benchmarks import peer
+from benchmarks import charts, peer
 from benchmarks.harness import ROOT, Command, Rig, Run, parser, table
 from benchmarks.workloads import ENVIRONMENT, PROGRAMS, WORKLOADS, Workload, output
 from outboard.config import store
@@ -114,6 +114,19 @@ def _summary(rows: list[Row]) -> Iterator[list[object]]:
             yield [label, len(pairs), first, second]
 
 
+def _series(rows: dict[str, Row]) -> dict[str, dict[str, float]]:
+    fields = {
+        "Outboard": "first",
+        "ideal forwarder": "ideal",
+        "native": "native",
+        "PoCL-Remote": "peer",
+    }
+    return {
+        label: {n: t for n, row in rows.items() if isinstance(t := getattr(row, field), float)}
+        for label, field in fields.items()
+    }
+
+
 _HEAD = (
     "program, waits, raw MB, MB on the wire, native s, ideal s, first run s, second run s,"
     " PoCL-Remote s, ideal / first, ideal / second, PoCL-Remote / first"
@@ -128,6 +141,7 @@ def main() -> None:
     add("--peer", type=Path, metavar="PREFIX", help="where PoCL-Remote is installed")
     add("--limit", type=float, default=60, metavar="SECONDS", help="for a run of PoCL-Remote")
     add("--resume", type=Path, metavar="FILE.json", help="keep rows here, and reuse those it has")
+    add("--plot", type=Path, metavar="FILE.svg")
     chosen = options.parse_args()
     if chosen.peer:
         peer.check_isolated()
@@ -149,6 +163,9 @@ def main() -> None:
             table(_HEAD.split(", "), (_cells(name, row(name, link)) for name in chosen.parts))
             head = ["times as fast as (geometric mean)", "programs", "first run", "second run"]
             table(head, _summary([row(name, link) for name in chosen.parts]))
+    if chosen.plot:
+        panels = {link: _series({n: row(n, link) for n in chosen.parts}) for link in chosen.links}
+        charts.dots(chosen.plot, "Whole programs over emulated links", "seconds", panels)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from benchmarks.charts import save
 
 Curves = dict[str, list[float]]
 
@@ -36,7 +37,7 @@ def time(
         above.text(crossing, 0.03, note, transform=above.get_xaxis_transform())
     below.plot(limits, [100 * each for each in moving], color=_STYLES["remote"]["color"])
     below.set(xlabel="iteration limit", ylabel="link's share\nof remote, %", ylim=(0, 100))
-    _save(figure, path)
+    save(figure, path)
 
 
 def energy(path: Path, limits: list[int], joules: Curves) -> None:
@@ -45,7 +46,7 @@ def energy(path: Path, limits: list[int], joules: Curves) -> None:
     _draw(axes, limits, joules)
     title = "Modelled client energy: 5 W computing, and an LTE radio"
     axes.set(xlabel="iteration limit", ylabel="modelled joules a frame", title=title)
-    _save(figure, path)
+    save(figure, path)
 
 
 def _draw(axes: Axes, limits: list[int], curves: Curves) -> None:
@@ -55,8 +56,3 @@ def _draw(axes: Axes, limits: list[int], curves: Curves) -> None:
     axes.xaxis.minorticks_off()
     axes.yaxis.set_major_formatter("{x:g}")
     axes.legend(frameon=False)
-
-
-def _save(figure: Figure, path: Path) -> None:
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "outboard"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})

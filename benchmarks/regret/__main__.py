@@ -20,7 +20,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from benchmarks import pairs
+from benchmarks import charts, pairs
 from benchmarks.harness import ROOT, parser, table
 from benchmarks.regret import cases
 from benchmarks.regret.cases import PLANNERS, Case, Times
@@ -153,6 +153,14 @@ def agreement(real: dict[Case, Times], simulated: dict[Case, Times]) -> None:
     table(["simulated time / real time", "10th percentile", "median", "90th percentile"], rows)
 
 
+def plot(path: Path, real: dict[Case, Times]) -> None:
+    series = {
+        POLICIES[policy]: {str(case): times[policy] / best(times) for case, times in real.items()}
+        for policy in ("auto", "0", "1", "0.5")
+    }
+    charts.dots(path, "Real runs", "time / that of the best fixed share", {"": series})
+
+
 def drop(study: Study, case: Case) -> int | None:
     """The launch, counted from the drop, from which `auto` stays within 15% of the best."""
     link = PROFILES[case.link]
@@ -175,6 +183,7 @@ def main() -> None:
     options.add_argument("--folder", type=Path, default=ROOT / "build/regret")
     options.add_argument("--intel", metavar="LIBRARY", help="Intel's libintelocl.so")
     options.add_argument("--rounds", type=int, default=5, help="real runs of each case")
+    options.add_argument("--plot", type=Path, metavar="FILE.svg", help="of the real runs")
     chosen = options.parse_args()
     with contextlib.closing(Study(chosen.folder.resolve(), chosen.intel, chosen.rounds)) as study:
         study.calibrate()
@@ -206,6 +215,8 @@ def main() -> None:
             ]
             summary([*groups, ("all real", real), ("the same, simulated", simulated(real))])
             agreement(real, simulated(real))
+            if chosen.plot:
+                plot(chosen.plot, real)
 
 
 if __name__ == "__main__":
