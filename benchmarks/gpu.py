@@ -40,7 +40,7 @@ def _both(rig: Rig, command: Command, link: str | None) -> tuple[Run, Run, bytes
 
 def _alone(rig: Rig, program: Path, limit: int, vendors: Path, expected: bytes) -> float:
     """Seconds for the first picture. A CPU rounds differently, which moves a few counts."""
-    env = {"OCL_ICD_VENDORS": str(vendors), "OCL_ICD_FILENAMES": "", "POCL_MAX_PTHREAD_COUNT": "1"}
+    env = {"OCL_ICD_VENDORS": f"{vendors}/", "OCL_ICD_FILENAMES": "", "POCL_MAX_PTHREAD_COUNT": "1"}
     rig.measure([program, 1, 1], env=env)
     run = rig.measure([*_ONE_CORE, program, 1, limit], env=env)
     counts = np.frombuffer(output(rig), np.int32)

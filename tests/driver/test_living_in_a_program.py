@@ -135,4 +135,5 @@ def test_a_run_inside_a_run_keeps_the_loaders_first_variables(tmp_path, monkeypa
     inner = registration.environment()
     assert inner["OUTBOARD_OCL_ICD_FILENAMES"] == "vendor.so"
     assert "OCL_ICD_FILENAMES" not in inner
+    assert os.path.exists(inner["OCL_ICD_VENDORS"] + "outboard.icd")  # As CUDA's loader joins them.
     assert [icd.name for icd in Path(inner["OCL_ICD_VENDORS"]).glob("*.icd")] == ["outboard.icd"]

@@ -153,3 +153,16 @@ def test_a_source_past_the_limit_is_refused_on_the_client(pool):
     assert program.built.status == cl.BUILD_PROGRAM_FAILURE
     assert "limit" in program.built.log
     assert host.engine.members[0].sent == sent
+
+
+@pytest.mark.parametrize(("vendor", "status"), [(m.NVIDIA, 0), (1, cl.OUT_OF_RESOURCES)])
+def test_a_group_past_the_kernels_stated_limit_goes_only_to_nvidia(pool, vendor, status):
+    host = pool(analyst=False)
+    host.engine.members[0].description.info.update(VENDOR_ID=vendor, MAX_WORK_GROUP_SIZE=1024)
+    a, ticket = host.create(SIZE), Ticket()
+    arguments = (*[m.BufferArgument(a.id, 0, SIZE)] * 2, bytes(4))
+    uses = ((0, a, 0, SIZE, True), (1, a, 0, SIZE, True))
+    signature = kernels.SIGNATURES["scale"]
+    host.engine.launch(host.program, signature, arguments, uses, None, (1024,), (512,), ticket)
+    host.world.finish(ticket)
+    assert ticket.status == status

@@ -7,4 +7,5 @@ ANDROID = hasattr(sys, "getandroidapilevel")
 
 _ROOT = sys.base_prefix if ANDROID else ""
 SHELL = f"{_ROOT}/bin/sh"
+LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 VENDORS = f"{_ROOT}/etc/OpenCL/vendors"

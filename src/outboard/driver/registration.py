@@ -20,18 +20,17 @@ _MANIFEST_FORMAT = "2"
 _ICD = "outboard.icd"
 _LINK = "liboutboard.so"
 _LOADER_NAMES = ("libOpenCL.so", "libOpenCL.so.1")
-_LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 
 
 def environment() -> dict[str, str]:
     """The whole environment for a command that is to see Outboard and no other platform."""
     variables = dict(os.environ)
-    for name in _LOADER_VARIABLES:
+    for name in system.LOADER_VARIABLES:
         # Inside another `outboard run`, the originals have been put aside already.
         variables.setdefault(f"OUTBOARD_{name}", variables.pop(name, ""))
     variables["OUTBOARD_PYTHON"] = sys.executable
     registered = str(folder())
-    variables["OCL_ICD_VENDORS"] = registered
+    variables["OCL_ICD_VENDORS"] = registered + os.sep  # CUDA's loader appends names with no slash.
     if not _has_loader():
         searched = (registered, variables.get("LD_LIBRARY_PATH"))
         variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, searched))

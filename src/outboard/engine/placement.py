@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from outboard.engine.engine import Engine
     from outboard.engine.launch import Launching
     from outboard.engine.member import Member
+    from outboard.engine.program import Kernel
     from outboard.engine.task import Task
 
 _WORTH_A_PROOF = 65536
@@ -210,11 +211,7 @@ class Placement:
         if any(member not in program.parts.answers for member in members):
             return None
         kernel = program.parts.kernels.get(launch.kernel.name)
-        items = prod(launch.group or ())
-        return kernel is not None and all(
-            member in kernel.signatures and items <= kernel.signatures[member].group_limit
-            for member in members
-        )
+        return kernel is not None and all(_takes(each, kernel, launch.group) for each in members)
 
     def _decide(self, launch: Launching, reason: str) -> None:
         if self._engine.journal is not None:
@@ -246,12 +243,18 @@ def _dividing(size: Range, items: int) -> Range:
     return tuple(group)
 
 
+def _takes(member: Member, kernel: Kernel, group: Range | None) -> bool:
+    """Whether a member has built a kernel, and runs it in groups of this size."""
+    signature, device = kernel.signatures.get(member), member.description
+    if signature is None or group is None or prod(group) <= signature.group_limit:
+        return signature is not None
+    return device is not None and prod(group) <= signature.largest_group(device)
+
+
 def _fits(member: Member, launch: Launching) -> bool:
     kernel = launch.kernel
-    signature = kernel.signatures.get(member)
     return (
-        signature is not None
-        and (launch.group is None or prod(launch.group) <= signature.group_limit)
+        _takes(member, kernel, launch.group)
         and (kernel.program.home is None or kernel.program.home is member)
         and _has_room(member, launch)
     )

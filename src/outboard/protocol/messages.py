@@ -30,6 +30,8 @@ class Value(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 # Devices and programs
 
+NVIDIA = 0x10DE
+
 
 class Description(Value):
     """A device, as its driver describes it."""
@@ -81,6 +83,13 @@ class Signature(Value):
     required_group: tuple[int, int, int]
     local_memory: int
     private_memory: int
+
+    def largest_group(self, device: Description) -> int:
+        """NVIDIA's driver says 256 for every kernel but runs more, and programs count on that."""
+        most = device.info.get("MAX_WORK_GROUP_SIZE")
+        if device.info.get("VENDOR_ID") == NVIDIA and isinstance(most, int):
+            return most
+        return self.group_limit
 
 
 # A launch's arguments

@@ -16,7 +16,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from outboard.config.limits import GIB
-from outboard.config.system import SHELL
+from outboard.config.system import LOADER_VARIABLES, SHELL
 
 TYPE_CHECKING = False  # `driver.headstart` cannot wait for `typing`, nor for what channels import.
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ _CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
 _ADD_SEALS, _SEAL_SHRINK, _SEAL_GROW = 1033, 2, 4
 
 _ADDRESS_SPACE = 128 * GIB if sys.maxsize > 1 << 32 else GIB
-_LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 _BOOT = """\
 import os, sys
 _, module, first_stray, folders, *arguments = sys.argv
@@ -213,7 +212,7 @@ def _folders() -> str:
 def _inside(environment: Mapping[str, str]) -> dict[str, str]:
     """The environment with the OpenCL loader's variables as they were before `outboard run`."""
     inside = {**environment, "OUTBOARD_INSIDE": "1"}
-    for name in _LOADER_VARIABLES:
+    for name in LOADER_VARIABLES:
         original = inside.pop(f"OUTBOARD_{name}", None)
         if original:
             inside[name] = original

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from outboard.cl import constants as c
 from outboard.cl.errors import error_name
 from outboard.config.limits import MIB
-from outboard.protocol.messages import Built, Parameter, Recipe, Signature, Unit, encode
-from outboard.worker.native import NVIDIA, Native, Refusal, link, native
+from outboard.protocol.messages import NVIDIA, Built, Parameter, Recipe, Signature, Unit, encode
+from outboard.worker.native import Native, Refusal, link, native
 
 _ARGUMENT_INFO = "-cl-kernel-arg-info"
 _LONGEST_LOG = MIB

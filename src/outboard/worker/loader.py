@@ -5,6 +5,7 @@ import os
 from importlib.util import find_spec
 
 from outboard.config.say import UserError
+from outboard.config.system import LOADER_VARIABLES
 from outboard.worker import presence
 
 ADVICE = "Run `outboard doctor`."
@@ -27,12 +28,12 @@ def prepare(device: str | None) -> None:
     if not found:
         raise NoDevice(f"there is no file {device}. Check the path." if named else NO_DRIVER)
 
-    vendors, filenames = map(presence.original, presence.LOADER_VARIABLES)
+    vendors, filenames = map(presence.original, LOADER_VARIABLES)
     if named or not presence.registered():
         vendors, filenames = (found[0] if _open(found[0]) else vendors), ""
     elif extra := presence.cpu_extra():
         filenames = f"{filenames}:{extra}".lstrip(":")
-    for variable, value in zip(presence.LOADER_VARIABLES, (vendors, filenames), strict=True):
+    for variable, value in zip(LOADER_VARIABLES, (vendors, filenames), strict=True):
         os.environ[f"OUTBOARD_{variable}"] = presence.original(variable)
         if value:
             os.environ[variable] = value

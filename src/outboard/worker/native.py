@@ -16,7 +16,6 @@ Native = Any
 
 native: Any = _cl
 
-NVIDIA = 0x10DE
 """Its devices' `vendor_id`."""
 
 

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from outboard.cl import constants as c
 from outboard.protocol.arena import RESIDENT_BYTES, Arena
-from outboard.worker.native import NVIDIA, Native, native
+from outboard.protocol.messages import NVIDIA
+from outboard.worker.native import Native, native
 
 
 class PinnedArena(Arena):

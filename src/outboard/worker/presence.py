@@ -9,7 +9,6 @@ from importlib.machinery import PathFinder
 
 from outboard.config import system
 
-LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 

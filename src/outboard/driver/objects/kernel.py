@@ -135,6 +135,8 @@ class Kernel(Object):
             limits = device.info["MAX_WORK_ITEM_SIZES"]
             if any(map(int.__gt__, group, limits)):
                 raise CLError(cl.INVALID_WORK_ITEM_SIZE)
-            if not 0 < prod(group) <= self.group_limit or any(map(int.__mod__, size, group)):
+            allowed = max(map(self.signature.largest_group, pool.descriptions))
+            most = min(allowed, device.info["MAX_WORK_GROUP_SIZE"])
+            if not 0 < prod(group) <= most or any(map(int.__mod__, size, group)):
                 raise CLError(cl.INVALID_WORK_GROUP_SIZE)
         return offset, size, group
