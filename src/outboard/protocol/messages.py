@@ -31,6 +31,7 @@ class Value(msgspec.Struct, array_like=True, frozen=True, gc=False):
 # Devices and programs
 
 NVIDIA = 0x10DE
+"""Its devices' `VENDOR_ID`."""
 
 
 class Description(Value):

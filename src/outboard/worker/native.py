@@ -16,8 +16,6 @@ Native = Any
 
 native: Any = _cl
 
-"""Its devices' `vendor_id`."""
-
 
 class Refusal(CLError):
     """A command fails, for a reason that the worker itself found."""
