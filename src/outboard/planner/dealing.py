@@ -49,6 +49,8 @@ class Chunk(Struct, eq=False):
 class Schedule(Protocol):
     alarm: float
     """When to ask again, even if no chunk has ended."""
+    last: dict[int, Chunk]
+    """Each member's latest chunk."""
 
     @property
     def left(self) -> int:
@@ -69,7 +71,6 @@ class Fixed:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self.last: dict[int, Chunk] = {}
-        """Each member's last chunk."""
 
     def foreseen(self) -> Iterator[tuple[int, int, int]]:
         return (share[:3] for share in self._layout)
@@ -148,6 +149,7 @@ class Guided:
         self._began = now
         self._long = max(lane.route.curve.whole for lane in self._lanes) > 300 * PIECE_SECONDS
         self._power = power
+        self.last: dict[int, Chunk] = {}
         self.alarm = math.inf
 
     @property
@@ -169,6 +171,7 @@ class Guided:
                     low, high = self._next(lane, count)
                     self._low, self._high = (high, self._high) if lane.front else (self._low, low)
                     lane.chunks.append(chunk := Chunk(lane.route.member, low, high, now))
+                    self.last[chunk.member] = chunk
                     lane.given += 1
                     lane.venture -= count
                     yield chunk

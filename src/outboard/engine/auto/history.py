@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from outboard.engine.habits import Habit
 from outboard.engine.launch import joined
 from outboard.planner.costs import Costs
-from outboard.planner.dealing import Fixed
+from outboard.planner.dealing import Schedule
 from outboard.planner.guess import Device
 from outboard.planner.learned import Record
 from outboard.planner.link import Squeeze
@@ -126,8 +126,8 @@ class Shape:
         self.expires = 0.0
         self.epoch = 0
         """Its choices are dropped at that count of launches, at that time, or in another epoch."""
-        self.witness: tuple[Choice, Fixed] | None = None
-        """Its latest split, if that began with all members free and nothing to move only once."""
+        self.witness: tuple[Choice, Schedule, float] | None = None
+        """Its latest split and when it began, if no member was busy, new to it, or owed a move."""
         self._slacks: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=3))
         self.awaited: float | None = None
         """Until when it waits for a member that is about to be ready."""
@@ -147,15 +147,15 @@ class Shape:
     def note_slack(self) -> None:
         """Compare how the latest split went with what its timings would now predict."""
         if self.witness:
-            (choice, fixed), self.witness = self.witness, None
+            (choice, schedule, began), self.witness = self.witness, None
             routes = {route.member: replace(route, slack=0) for route in choice.routes}
             for member, low, high, pieces in choice.plans[0].layout:
-                last = fixed.last[member]
-                if routes[member].link.changed_at > last.issued:
+                last = schedule.last.get(member)
+                if routes[member].link.changed_at > began:
                     self._slacks[member].clear()  # It was the link, and the new rate covers that.
-                elif not last.owed:
+                elif last and not last.owed and (not choice.lanes or routes[member].link.remote):
                     predicted, _ = routes[member].finish(low, high, pieces)
-                    self._slacks[member].append(last.ended - last.issued - predicted)
+                    self._slacks[member].append(last.ended - began - predicted)
 
     def part(self, low: int, high: int) -> Part:
         if (low, high) not in self._joins:

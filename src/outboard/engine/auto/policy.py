@@ -15,7 +15,6 @@ from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Shape
 from outboard.engine.auto.shapes import SHARES, Shapes
 from outboard.engine.auto.traffic import expected_reads
 from outboard.engine.chunks import Dealer
-from outboard.planner.dealing import Fixed
 from outboard.planner.energy import Power
 from outboard.planner.guess import trained
 from outboard.planner.learned import Estimator, Learned
@@ -257,8 +256,9 @@ class Auto:
         self._compiles += not history.record.parted
         history.record.parted = True
         schedule, wanted = choice.schedule(now, self.power), expected_reads(launch, choice.wanted)
-        if isinstance(schedule, Fixed) and choice.lasting and not any(queues):
-            shape.witness = (choice, schedule)
+        settled = not choice.lanes or history.launches > _EARLY_LAUNCHES
+        if settled and choice.lasting and not any(queues):
+            shape.witness = (choice, schedule, now)
         issued = partial(self._issued, launch, choice, watch)
         rescue = None
         if choice.rescuable and engine.placement.can_run_parts(launch, shape.proof, members[:1]):
