@@ -30,6 +30,10 @@ def test_under_each_policy(compare, policy):
     compare([0, 12], policy)
 
 
+def test_with_buffers_that_stream_to_and_from_the_local_device(compare):
+    compare([200, 3, "--bytes", 6_000_000, "--steps", 100], "local")
+
+
 def test_under_each_way_of_sending_less(compare, link):
     """The calls are the same in each run. Only the data differs, and with it the bytes sent."""
     link.shape(Profile.steady(60, 200, 1))
