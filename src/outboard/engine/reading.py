@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _UNDER_WAY = 3
 """Chunks of a read from the local device. With few, their shared memory stays in the cache."""
 
+_REPEATS = 1 << 16
+
 
 class Reading:
     __slots__ = (
@@ -82,9 +84,10 @@ class Reading:
         if blob.status:
             self.status = blob.status
         elif type(blob) is Pattern:
-            for done in range(0, size, CHUNK_BYTES):
-                step = min(CHUNK_BYTES, size - done)
-                self.target[at + done : at + done + step] = blob.slice(offset + done, step)
+            step = min(size, _REPEATS * blob.size)
+            block, target = memoryview(blob.slice(offset, step)), self.target[at : at + size]
+            for done in range(0, size, step):
+                target[done : done + step] = block[: size - done]
         else:
             self.target[at : at + size] = blob.data[offset : offset + size]
             blob.seen = True
