@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from outboard.cl import constants as cl
-from outboard.coherence import lineage
+from outboard.coherence import lineage, region
 from outboard.config.limits import KIB, MIB
 from outboard.protocol import messages as m
 from outboard.protocol.frames import Frame
@@ -160,3 +160,18 @@ def test_a_reply_that_does_not_fit_its_command_is_refused(pool, lie):
     (notice,) = host.engine.receive(host.engine.members[0], Frame(m.encode([lie])))
     assert notice.cause == "refused"
     assert (reading.status, reading.got) == (None, bytes(4))
+
+
+def test_the_rows_of_a_rectangle_stay_few_entries_and_survive_a_loss(pool):
+    host = pool(analyst=False)
+    a, b = host.create(1 << 18), host.create(1 << 18)
+    rows = region.from_box((8, 128, 0), (64, 2000, 1))
+    host.write(a, (0, a.size), Random(0).randbytes(a.size))
+    host.launch("accumulate", b, a)
+    host.read(b, rows)
+    host.write(b, rows[100:200], Random(1).randbytes(50 * 64))
+    host.engine.protection.compact()
+    assert len(host.engine.transfers.log) < 20
+    host.launch("accumulate", a, b)
+    host.world.machines[0].crash()
+    assert host.verify()

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from outboard.coherence.blob import Blob
 from outboard.coherence.buffer import UNTOUCHED, Buffer
-from outboard.coherence.region import Region, difference, intersection, union
+from outboard.coherence.region import Region, difference, from_intervals, intersection, union
 
 Effect = tuple[Buffer, Region, Region, Region]
 """A buffer, the bytes that must be current beforehand, those that may be written, and those that
@@ -51,14 +51,9 @@ def sliced(log: list[Entry], live: Iterable[Buffer]) -> list[Entry]:
     needed: dict[Buffer, Region] = {}
     present: list[Entry] = []
     for buffer in live:
-        if region := buffer.elsewhere():
-            needed[buffer] = region
-        for start, end, piece in buffer:
-            _, blob, origin = piece
-            if blob and blob.waiters is not None:
-                _need(needed, buffer, (start, end))
-            elif blob and piece is not UNTOUCHED:
-                present.append(Known(buffer, (start, end), blob, start - origin))
+        awaited = [(a, b) for a, b, (_, blob, _) in buffer if not blob or blob.waiters is not None]
+        _need(needed, buffer, from_intervals(awaited))
+        present += _held(buffer)
 
     kept: set[int] = set()
     first_step = len(log)
@@ -82,6 +77,21 @@ def sliced(log: list[Entry], live: Iterable[Buffer]) -> list[Entry]:
 
     _attribute(log, kept, first_step)
     return [log[index] for index in sorted(kept)] + present
+
+
+def _held(buffer: Buffer) -> list[Known]:
+    """The client's copy. Rows that lie end to end in one blob make one entry, not one each."""
+    runs: list[tuple[Blob, int, list[tuple[int, int]]]] = []
+    open_runs: dict[tuple[Blob, int], list[tuple[int, int]]] = {}
+    for start, end, piece in buffer:
+        _, blob, origin = piece
+        if blob and blob.waiters is None and piece is not UNTOUCHED:
+            rows = open_runs.pop((blob, start - origin), None)
+            if rows is None:
+                runs.append((blob, start - origin, rows := []))
+            rows.append((start, end))
+            open_runs[blob, end - origin] = rows
+    return [Known(buffer, from_intervals(rows), blob, offset) for blob, offset, rows in runs]
 
 
 def _need(needed: dict[Buffer, Region], buffer: Buffer, region: Region) -> None:

@@ -93,6 +93,11 @@ class Placement:
                 return member
         return None
 
+    def streams(self, buffer: Buffer, region: Region) -> bool:
+        """Whether a large read should come chunk by chunk, each straight from its member."""
+        sample = region[: 4 * _MANY_ROWS]
+        return not self.distant or bool(self.straight_to(buffer, sample, CHUNK_BYTES))
+
     def chunk_bytes(self, size: int) -> int:
         """For a transfer of this size. On one machine a message costs more than overlap gains."""
         if self.distant:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from outboard.engine.transfers import Span
 
 _UNDER_WAY = 3
-"""Chunks of a read from the local device. With few, their shared memory stays in the cache."""
+"""Chunks of a read that is streamed. With few, their shared memory stays in the cache."""
 
 _REPEATS = 1 << 16
 
@@ -50,7 +50,7 @@ class Reading:
 
     def issue(self) -> bool:
         placement, size = self.engine.placement, len(self.target)
-        if size <= CHUNK_BYTES or placement.distant:
+        if size <= CHUNK_BYTES or not (self._rest or placement.streams(self.buffer, self.region)):
             self._ask(self.region, size)
         else:
             self._rest = self._rest or stretches(self.region, placement.chunk_bytes(size))

@@ -10,7 +10,7 @@ from outboard.coherence import blob as blobs
 from outboard.coherence.blob import Blob
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.changes import changed
-from outboard.coherence.region import Region, intersection, intervals, stretches
+from outboard.coherence.region import Region, intersection, intervals, size, stretches
 from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, REGION_INTERVALS
 from outboard.engine.protection import TEND_BYTES
 
@@ -63,7 +63,7 @@ class Writer:
         self, buffer: Buffer, region: Region, source: memoryview, pause: Callable[[], None]
     ) -> None:
         engine, transfers = self._engine, self._transfers
-        if len(source) >= TEND_BYTES and transfers.log is not None:
+        if len(source) >= TEND_BYTES and len(region) == 2 and transfers.log is not None:
             # Let the lineage drop the old bytes first, so that the new can take their place.
             transfers.ruin(buffer, intersection(buffer.elsewhere(), region))
             engine.protection.compact()
@@ -81,7 +81,7 @@ class Writer:
 
     def put(self, buffer: Buffer, region: Region, blob: Blob, offset: int = 0) -> bool:
         member = self._engine.placement.straight_to(buffer, region, blob.size)
-        if member and not blob.status:
+        if member and not (blob.status or offset) and blob.size == size(region):
             self._transfers.write_through(member, buffer, region, blob)
         else:
             self._transfers.put(buffer, region, blob, offset)
@@ -91,6 +91,6 @@ class Writer:
 def _packed(region: Region, source: memoryview, most: int) -> Iterator[tuple[Region, memoryview]]:
     """A packed region in stretches that each fit one blob."""
     at = 0
-    for part, size in stretches(region, most):
-        yield part, source[at : at + size]
-        at += size
+    for part, length in stretches(region, most):
+        yield part, source[at : at + length]
+        at += length
