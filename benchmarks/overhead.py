@@ -74,9 +74,15 @@ def start(rig: Rig) -> None:
     workload.prepare(rig, 0, 0)
     command = [workload.command(rig)[0], 1]
     ways = [(None, None), ("remote", None), ("remote", "wifi"), ("remote", "lte"), ("local", None)]
-    times = [median(rig.measure(command, *way).seconds for _ in range(9)) * 1e3 for way in ways]
-    names = [" over ".join(filter(None, way)) or "native" for way in ways]
-    rows = ([name, ms, ms - times[0]] for name, ms in zip(names, times, strict=True))
+
+    def ms(policy: str | None, link: str | None) -> float:
+        return 1e3 * median(rig.measure(command, policy, link).seconds for _ in range(9))
+
+    times = {" over ".join(filter(None, way)) or "native": ms(*way) for way in ways}
+    rig.link.stall(3600)
+    times["auto, with a silent server"] = ms("auto", "wifi")
+    rig.link.stall(0)
+    rows = ([name, each, each - times["native"]] for name, each in times.items())
     table(["start, one result and exit", "ms", "added, ms"], rows)
 
 
