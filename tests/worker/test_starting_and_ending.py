@@ -86,19 +86,8 @@ def test_the_fingerprint_imports_no_pyopencl():
     assert "outboard.worker.presence" in modules and "pyopencl" not in modules
 
 
-CONFINED = """
-import os, pathlib, socket, sys
-from outboard.worker import confine
-folder, port = pathlib.Path(sys.argv[1]), int(sys.argv[2])
-confine.enter(folder / "token", [])
-for name, attempt in {
-    "own": lambda: open(folder / "token/file", "w"),
-    "write": lambda: open(folder / "file", "w"),
-    "list": lambda: os.listdir(folder),
-    "proc": lambda: open(f"/proc/{os.getppid()}/status"),
-    "tcp": lambda: socket.socket().connect(("127.0.0.1", port)),
-    "signal": lambda: os.kill(os.getppid(), 0),
-}.items():
+TRY_EACH = """
+for name, attempt in attempts.items():
     try:
         attempt()
         print(name)
@@ -106,11 +95,32 @@ for name, attempt in {
         pass
 """
 
+CONFINED = """
+import os, pathlib, socket, sys
+from outboard.worker import confine
+folder, port = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+confine.enter(folder / "token", [])
+attempts = {
+    "own": lambda: open(folder / "token/file", "w"),
+    "write": lambda: open(folder / "file", "w"),
+    "list": lambda: os.listdir(folder),
+    "proc": lambda: open(f"/proc/{os.getppid()}/status"),
+    "tcp": lambda: socket.socket().connect(("127.0.0.1", port)),
+    "signal": lambda: os.kill(os.getppid(), 0),
+}
+"""
+
 
 @pytest.mark.skipif(not confine.available(), reason="this kernel has no Landlock")
 def test_confined_native_code_reaches_only_its_own_folder(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, "-c", CONFINED, tmp_path, str(listener.getsockname()[1])]
+        command = [
+            sys.executable,
+            "-c",
+            CONFINED + TRY_EACH,
+            tmp_path,
+            str(listener.getsockname()[1]),
+        ]
         allowed = set(subprocess.check_output(command, text=True).split())
     first_versions = {"own": math.inf, "signal": 6}
     assert allowed == {name for name, first in first_versions.items() if confine.version() < first}
@@ -122,7 +132,7 @@ from outboard.worker import seccomp
 libc = ctypes.CDLL(None)
 assert libc.prctl(38, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
 assert seccomp.forbid_connections(libc) == 0
-for name, attempt in {
+attempts = {
     "tcp": lambda: socket.socket(),
     "udp": lambda: socket.socket(socket.AF_INET6, socket.SOCK_DGRAM),
     "datagram": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM),
@@ -130,17 +140,14 @@ for name, attempt in {
     "named": lambda: socket.socket(socket.AF_UNIX).connect(sys.argv[1]),
     "listener": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET),
     "pair": lambda: socket.socketpair(),
-}.items():
-    try:
-        attempt()
-        print(name)
-    except PermissionError:
-        pass
+}
 """
 
 
 @pytest.mark.skipif(not confine.available(), reason="this kernel has no Landlock")
 def test_whatever_landlock_covers_a_worker_can_reach_no_socket(tmp_path):
     with socket.create_server(path := str(tmp_path / "bus"), family=socket.AF_UNIX):
-        allowed = subprocess.check_output([sys.executable, "-c", FILTERED, path], text=True)
+        allowed = subprocess.check_output(
+            [sys.executable, "-c", FILTERED + TRY_EACH, path], text=True
+        )
     assert allowed.split() == ["listener", "pair"]
