@@ -1,4 +1,5 @@
 import tempfile
+import time
 
 from outboard.planner.profiles import Profile
 
@@ -10,7 +11,8 @@ FAR = Profile.steady(100, 100, 150)
 
 
 def test_only_results_cost_round_trips(run, steps, link, tmp_path):
-    def trips(*launches):
+    def trips(*launches, pause=0):
+        time.sleep(pause)  # For the server's next spare worker.
         new_client = {"OUTBOARD_HOME": tempfile.mkdtemp(dir=tmp_path)}
         before = link.traffic()
         printed = run([steps, ADD, *launches], address=link.address, env=new_client).stdout
@@ -20,5 +22,6 @@ def test_only_results_cost_round_trips(run, steps, link, tmp_path):
     trips(2)  # Fills the server's compiler cache.
     link.shape(FAR)
     # If the machine dawdles, acknowledgements can lengthen a chain. Nothing can shorten one.
-    assert any(trips(1) == 4 for _ in range(10))  # TLS, the hello, the build and the result.
-    assert any(trips(1, 1, 1000) == 4 + 2 for _ in range(10))
+    # The four are TLS, the hello, the build and the result.
+    assert 4 in (trips(1, pause=n / 4) for n in range(10))
+    assert 4 + 2 in (trips(1, 1, 1000, pause=n / 4) for n in range(10))

@@ -187,7 +187,9 @@ class End(ABC):
             changed = not 0.8 < self._told_rate / self.meter.rate < 1.25
             self._report_due |= changed
             self._reviewed |= changed
-        elif self.meter.lag < self._told_lag - _NEWS_SECONDS:
+        elif (
+            gain := self._told_lag - self.meter.lag
+        ) > _NEWS_SECONDS and gain > self.round_trip / 10:
             self._report_due = self._reviewed = True
         if isinstance(record, Carry):
             if record.deflated:
