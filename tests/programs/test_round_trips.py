@@ -1,7 +1,10 @@
 import tempfile
 import time
 
+import pytest
+
 from outboard.planner.profiles import Profile
+from tests.conftest import serving
 
 ADD = "a[0] += 1;"
 
@@ -10,10 +13,20 @@ ADD = "a[0] += 1;"
 FAR = Profile.steady(100, 100, 150)
 
 
-def test_only_results_cost_round_trips(run, steps, link, tmp_path):
+@pytest.fixture
+def server(tmp_path_factory):
+    """A new one. A server that has carried other tests' bulk data may take a round trip more."""
+    with serving(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+def test_only_results_cost_round_trips(run, steps, server, link, tmp_path):
     def trips(*launches, pause=0):
         time.sleep(pause)  # For the server's next spare worker.
-        new_client = {"OUTBOARD_HOME": tempfile.mkdtemp(dir=tmp_path)}
+        new_client = {
+            "OUTBOARD_HOME": tempfile.mkdtemp(dir=tmp_path),
+            "OUTBOARD_TOKEN": server.token,
+        }
         before = link.traffic()
         printed = run([steps, ADD, *launches], address=link.address, env=new_client).stdout
         assert printed.split() == [str(count) for count in launches]
