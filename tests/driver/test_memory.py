@@ -171,3 +171,11 @@ def test_a_region_must_lie_in_its_image(api, origin, region):
     picture = image(api, c.MEM_OBJECT_IMAGE2D, 4, 3)
     with fails(c.INVALID_VALUE):
         api.EnqueueReadImage(api.queue, picture, True, origin, region, 0, 0, np.empty(64))
+
+
+@pytest.mark.parametrize("flags", [c.MEM_READ_ONLY, c.MEM_READ_ONLY | c.MEM_HOST_READ_ONLY])
+def test_a_kernels_writes_to_a_read_only_buffer_are_kept(api, add, flags):
+    buffer = api.buffer([1, 2, 3], flags | c.MEM_COPY_HOST_PTR)
+    add(buffer, 10, size=2)
+    add(sub_buffer(api, buffer, 0, 4), 100)
+    assert api.read(buffer) == [111, 12, 3]

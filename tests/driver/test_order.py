@@ -167,3 +167,13 @@ def test_printf_is_out_when_its_event_completes(api, capfd):
     kernel = api.CreateKernel(api.program('kernel void k() { printf("%d apples\\n", 3); }'), "k")
     api.WaitForEvents([api.launch(kernel, 1)])
     assert capfd.readouterr().out == "3 apples\n"
+
+
+def test_a_null_global_size_succeeds_after_its_dependencies(api, add):
+    buffer, gate = api.buffer([1]), api.user_event()
+    api.set(add.kernel, buffer, np.int32(5))
+    event = api.EnqueueNDRangeKernel(api.queue, add.kernel, 2, None, None, None, [gate])
+    assert api.status(event) > c.COMPLETE
+    api.SetUserEventStatus(gate, c.COMPLETE)
+    api.WaitForEvents([event])
+    assert api.read(buffer) == [1]

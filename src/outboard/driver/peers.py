@@ -78,8 +78,12 @@ class MemberPeer:
             return m.Lost(f"{process} has died.", "link")
         return m.Lost(f"{process} crashed. Check the kernel for an access out of bounds.", "crash")
 
-    def _hear(self, notice: m.Ready | m.Absent | m.Lost) -> None:
+    def _hear(self, notice: m.Notice) -> None:
         engine, member = self._engine, self._member
+        if isinstance(notice, m.Resumed):
+            return
+        if isinstance(notice, m.Stalled):
+            notice = m.Lost(notice.reason, "link")
         if isinstance(notice, m.Ready):
             if refusal := self._admit(member, notice.description):
                 self._hear(m.Lost(refusal, "refused"))

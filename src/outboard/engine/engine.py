@@ -33,8 +33,6 @@ from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
 
-Notice = m.Ready | m.Absent | m.Lost
-
 _SPARE_BYTES = 64 * MIB
 _QUEUED_BYTES = 256 * MIB
 _SIZES_REMEMBERED = 256
@@ -219,16 +217,16 @@ class Engine:
 
     # What members say
 
-    def receive(self, member: Member, frame: Frame) -> list[Notice]:
+    def receive(self, member: Member, frame: Frame) -> list[m.Notice]:
         """Take in a frame, and return its news about the member. Call `advance` afterwards."""
-        notices: list[Notice] = []
+        notices: list[m.Notice] = []
         try:
             for reply in m.decode_replies(frame.body):
                 if type(reply) is m.Done:
                     self._done(member, reply)
                 elif type(reply) is m.Data:
                     member.fill(reply.data, frame).arrive()
-                elif isinstance(reply, m.Ready | m.Absent | m.Lost):
+                elif isinstance(reply, m.Notice):
                     notices.append(reply)
                 else:
                     self._hear(member, reply)

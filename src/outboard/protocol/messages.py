@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-VERSION = 1
+VERSION = 2
 
 Region = tuple[int, ...]
 """Rising bounds of half-open byte intervals; see `coherence.region`."""
@@ -285,7 +285,18 @@ class Link(Value, tag=25):
     """What those bytes stood for, before coding."""
 
 
-Reply = Done | Data | Built | Macros | Printed | Failed | Ready | Absent | Lost | Link
+class Stalled(Value, tag=26):
+    """The server has gone silent. Its session may be intact, and the courier keeps trying."""
+
+    reason: str
+
+
+class Resumed(Value, tag=27):
+    """A server that had stalled has been heard again, and nothing was lost."""
+
+
+Notice = Ready | Absent | Lost | Stalled | Resumed
+Reply = Done | Data | Built | Macros | Printed | Failed | Link | Notice
 
 encode = msgspec.msgpack.Encoder().encode
 decode_commands = msgspec.msgpack.Decoder(list[Command]).decode

@@ -182,11 +182,9 @@ def enqueue_range(
     kernel = kernels[handle]
     if kernel.context is not queue.context:
         raise CLError(cl.INVALID_CONTEXT)
-    if not size:
-        raise CLError(
-            cl.INVALID_GLOBAL_WORK_SIZE if 0 < dimensions < 4 else cl.INVALID_WORK_DIMENSION
-        )
-    action, memories = kernel.launch((offset, size, group))
+    if not 0 < dimensions < 4:
+        raise CLError(cl.INVALID_WORK_DIMENSION)
+    action, memories = kernel.launch((offset, size or (0,) * dimensions, group))
     submit(queue, kind, action, memories, waits, event)
 
 

@@ -108,8 +108,8 @@ class Kernel(Object):
                 memory.storage,
                 memory.start,
                 memory.start + memory.size,
-                not memory.flags & cl.MEM_READ_ONLY
-                and parameters[index].access != cl.KERNEL_ARG_ACCESS_READ_ONLY,
+                # CL_MEM_READ_ONLY proves nothing: drivers let kernels write such buffers.
+                parameters[index].access != cl.KERNEL_ARG_ACCESS_READ_ONLY,
             )
             for index, memory in enumerate(self._memories)
             if memory
