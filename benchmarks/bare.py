@@ -9,9 +9,9 @@ import statistics
 import time
 from pathlib import Path
 
+from emulator.relay import ShapedLink
 from outboard.config.address import Address
 from outboard.server import identity
-from outboard.transport.shaped import ShapedLink
 
 _TURNS = 3
 

@@ -14,8 +14,8 @@ from numpy.random import Generator
 
 from benchmarks.harness import parser, table
 from benchmarks.workloads import WORKLOADS, Array
+from emulator.profiles import PROFILES
 from outboard.config.limits import CHUNK_BYTES, MIB
-from outboard.planner.profiles import PROFILES
 from outboard.protocol.coding import Decoder, Encoder, Index
 from outboard.protocol.end import raw
 from outboard.protocol.messages import encode

@@ -16,7 +16,7 @@ from benchmarks import harness
 from benchmarks.pairs import Pair
 from benchmarks.regret import simulated
 from benchmarks.regret.workloads import Workload
-from outboard.planner.profiles import PROFILES, Profile
+from emulator.profiles import PROFILES, Profile
 
 ROUNDS = 3
 WORKLOADS = (Workload("option_price", 192), Workload("matrix_product", 256))

@@ -23,7 +23,7 @@ import psutil
 
 from benchmarks.harness import ROOT, Command, Rig, parser, table
 from benchmarks.workloads import ENVIRONMENT, WORKLOADS, output
-from outboard.planner.profiles import Profile
+from emulator.profiles import Profile
 
 _RANDOM = [sys.executable, ROOT / "tests/programs/random_programs.py"]
 _STREAM = ROOT / "benchmarks/programs/stream.c"

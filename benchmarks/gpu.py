@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks import charts
 from benchmarks.harness import Command, Rig, Run, parser, table
 from benchmarks.workloads import output, video
-from outboard.planner.profiles import PROFILES
+from emulator.profiles import PROFILES
 
 HERE = Path(__file__).parent
 _ONE_CORE = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]

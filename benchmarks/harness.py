@@ -19,9 +19,9 @@ from typing import Any, NamedTuple, Self
 
 import psutil
 
+from emulator.profiles import Profile
+from emulator.relay import ShapedLink, Traffic
 from outboard.config.address import Address
-from outboard.planner.profiles import Profile
-from outboard.transport.shaped import ShapedLink, Traffic
 
 OUTBOARD = [sys.executable, "-m", "outboard"]
 ROOT = Path(__file__).parents[1]

@@ -19,8 +19,8 @@ from typing import NamedTuple
 from benchmarks import charts, peer
 from benchmarks.harness import ROOT, Command, Rig, Run, parser, table
 from benchmarks.workloads import ENVIRONMENT, PROGRAMS, WORKLOADS, Workload, output
+from emulator.profiles import PROFILES
 from outboard.config import store
-from outboard.planner.profiles import PROFILES
 
 _VERSION = 1
 _CHATTY_BYTES = 100_000

@@ -18,10 +18,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import parser, table
+from emulator.profiles import PROFILES
+from emulator.relay import ShapedLink
 from examples.drone import fly
 from outboard.config.address import Address
-from outboard.planner.profiles import PROFILES
-from outboard.transport.shaped import ShapedLink
 
 HERE = Path(__file__).resolve().parent
 STEPS = HERE / "nano_steps.c"

@@ -21,8 +21,8 @@ import psutil
 from benchmarks import bare, features
 from benchmarks.harness import ROOT, Command, Rig, parser, table
 from benchmarks.workloads import WORKLOADS
+from emulator.profiles import PROFILES
 from outboard.config.limits import MIB
-from outboard.planner.profiles import PROFILES
 
 _PR_SET_CHILD_SUBREAPER = 36
 

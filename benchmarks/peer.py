@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import Command, Rig, Run
+from emulator.relay import ShapedLink
 from outboard.config.address import Address
-from outboard.transport.shaped import ShapedLink
 
 _DAEMON_PORT, _LINK_PORT = 10900, 10910
 

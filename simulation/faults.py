@@ -5,8 +5,8 @@ from collections import Counter
 from functools import partial
 from random import Random
 
+from emulator.profiles import PROFILES, Profile
 from outboard.engine.journal import Changed, Ran
-from outboard.planner.profiles import PROFILES, Profile
 from simulation import kernels
 from simulation.machines import Machine
 from simulation.programs import Host, random_program

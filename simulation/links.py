@@ -7,8 +7,8 @@ from functools import partial
 
 from blake3 import blake3
 
+from emulator.profiles import Line, Profile, lines
 from outboard.config.limits import GIB, KIB, MIB
-from outboard.planner.profiles import Line, Profile, lines
 from outboard.protocol import greeting, records
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from outboard.planner.profiles import Profile
+from emulator.profiles import Profile
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena

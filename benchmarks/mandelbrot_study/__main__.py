@@ -16,9 +16,9 @@ import numpy as np
 from benchmarks import pairs
 from benchmarks.harness import ROOT, parser, table
 from benchmarks.mandelbrot_study import plots
+from emulator.profiles import PROFILES
 from outboard.engine.journal import Journal, Measured, Ran, Record
 from outboard.planner.energy import RADIOS, Power
-from outboard.planner.profiles import PROFILES
 
 LIMITS = [256 << n for n in range(9)]
 WAYS = ("java", "local", "remote", "auto", "energy")

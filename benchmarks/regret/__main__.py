@@ -24,7 +24,7 @@ from benchmarks import charts, pairs
 from benchmarks.harness import ROOT, parser, table
 from benchmarks.regret import cases
 from benchmarks.regret.cases import PLANNERS, Case, Times
-from outboard.planner.profiles import CHANGES, PROFILES, Profile, Steady
+from emulator.profiles import CHANGES, PROFILES, Profile, Steady
 
 POLICIES = {
     "auto": "auto",

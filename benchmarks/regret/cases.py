@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.pairs import Pair
 from benchmarks.regret import simulated
 from benchmarks.regret.workloads import KINDS, SIZES, STEPS, Workload
-from outboard.planner.profiles import CHANGES, PROFILES, Profile, changing
+from emulator.profiles import CHANGES, PROFILES, Profile, changing
 
 POOLS = {"equal": ("pocl", 1), "Intel": ("intel", 1), "three cores": ("pocl", 3)}
 """The server's driver and its cores. The client has PoCL on one core."""

@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 
 from benchmarks.regret.workloads import GROUP, Workload
+from emulator.profiles import Profile
 from outboard.engine.auto.shapes import SHARES
 from outboard.kernels.analyst import Analyst
 from outboard.planner.guess import UNTRAINED
-from outboard.planner.profiles import Profile
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from outboard.worker.analyst import preload

@@ -1,9 +1,9 @@
 import re
 import subprocess
 
+from emulator.relay import ShapedLink
 from outboard.cli.bench import verdict
 from outboard.config.address import Address
-from outboard.transport.shaped import ShapedLink
 from outboard.transport.trial import Figures
 from tests.conftest import OUTBOARD, environment
 

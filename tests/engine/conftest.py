@@ -1,6 +1,6 @@
 import pytest
 
-from outboard.planner.profiles import PROFILES
+from emulator.profiles import PROFILES
 from simulation import kernels
 from simulation.machines import Machine
 from simulation.programs import Host

@@ -3,8 +3,8 @@
 from collections import Counter
 from random import Random
 
+from emulator.profiles import PROFILES
 from outboard.engine.journal import Ran
-from outboard.planner.profiles import PROFILES
 from simulation import kernels
 from simulation.machines import Machine
 from simulation.programs import Host

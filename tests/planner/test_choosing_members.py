@@ -3,9 +3,9 @@ import math
 import msgspec
 import pytest
 
+from emulator.profiles import PROFILES, Profile
 from outboard.engine.journal import Outcome, Ran
 from outboard.planner.energy import RADIOS, Power
-from outboard.planner.profiles import PROFILES, Profile
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from simulation import kernels

@@ -1,6 +1,6 @@
 import pytest
 
-from outboard.planner.profiles import Profile
+from emulator.profiles import Profile
 from simulation import kernels
 from tests.planner.pools import KIB, Pool
 

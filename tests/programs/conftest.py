@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from emulator.relay import ShapedLink
 from outboard.config.address import Address
-from outboard.transport.shaped import ShapedLink
 
 
 @pytest.fixture

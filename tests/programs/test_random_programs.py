@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from outboard.planner.profiles import Profile
+from emulator.profiles import Profile
 
 RANDOM = [sys.executable, Path(__file__).with_name("random_programs.py")]
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from outboard.planner.profiles import Profile
+from emulator.profiles import Profile
 from tests.conftest import serving
 
 ADD = "a[0] += 1;"

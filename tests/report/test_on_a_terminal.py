@@ -8,10 +8,10 @@ import sys
 import msgspec
 import pytest
 
+from emulator.relay import ShapedLink
 from outboard.config.address import Address
 from outboard.driver.progress import Progress
 from outboard.engine.journal import Ended, Journal, Ran
-from outboard.transport.shaped import ShapedLink
 from tests.conftest import OUTBOARD, environment
 from tests.machines import until
 

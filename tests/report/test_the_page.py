@@ -5,13 +5,13 @@ from collections import Counter
 
 import psutil
 
+from emulator.relay import ShapedLink
 from outboard.config.address import Address
 from outboard.engine import journal as j
 from outboard.protocol.messages import Link
 from outboard.report import page as pages
 from outboard.report.account import Account
 from outboard.report.readers import CourierReader, DriverReader
-from outboard.transport.shaped import ShapedLink
 from tests.conftest import OUTBOARD, environment, serving
 
 MARKUP = "</script><img src=x onerror=console.log(1)><!--\"'&amp;{{7*7}}"

@@ -6,10 +6,10 @@ import socket
 import numpy as np
 import pytest
 
+from emulator.relay import ShapedLink
 from outboard.config.address import Address
 from outboard.protocol import messages as m
 from outboard.protocol.coding import digest_of
-from outboard.transport.shaped import ShapedLink
 from tests.conftest import serving
 from tests.protocol import samples
 from tests.transport.remote import Remote, eventually

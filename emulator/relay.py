@@ -1,8 +1,8 @@
-"""A relay on loopback that behaves like a slower link, for tests, benchmarks and the demo.
+"""A relay on loopback that behaves like a slower link, for tests and benchmarks.
 
 All its connections share one link. A new connection pays a round trip, as TCP's handshake does.
 Packet headers, loss and slow start are not modelled, and TCP's own statistics describe loopback.
-As a process: `python -m outboard.transport.shaped --help`.
+As a process: `python -m emulator.relay --help`.
 """
 
 import argparse
@@ -18,8 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from outboard.config.address import Address
-from outboard.planner.profiles import (
+from emulator.profiles import (
     CHANGES,
     PACKET_BYTES,
     PROFILES,
@@ -29,6 +28,7 @@ from outboard.planner.profiles import (
     changing,
     lines,
 )
+from outboard.config.address import Address
 
 QUEUE_SECONDS = 0.03
 """The backlog past which the link takes no more, and senders wait."""

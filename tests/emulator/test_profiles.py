@@ -1,6 +1,6 @@
 import pytest
 
-from outboard.planner.profiles import CHANGES, PROFILES, Line, Steady, Trace, changing, lines
+from emulator.profiles import CHANGES, PROFILES, Line, Steady, Trace, changing, lines
 
 
 def test_bytes_queue_behind_earlier_ones_and_then_travel():

@@ -1,6 +1,6 @@
 """The arithmetic of a simulated link: how much it can carry, and when a byte arrives.
 
-The relay in `transport.shaped` and the simulated members of tests and studies both stand on this.
+The relay in `relay.py` and the simulated members of tests and studies both stand on this.
 Times are seconds since the link began, and sizes are bytes of payload.
 """
 

@@ -8,12 +8,13 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
+from emulator.profiles import Profile
+from emulator.relay import ShapedLink
 from outboard.config.address import Address
-from outboard.planner.profiles import Profile
-from outboard.transport.shaped import ShapedLink
 
 
 class Echo(socketserver.BaseRequestHandler):
@@ -94,8 +95,10 @@ def test_a_stall_and_a_new_profile_take_hold_on_an_open_connection(echo):
 def test_it_runs_as_a_process_with_a_trace(echo, tmp_path):
     trace = tmp_path / "up.trace"
     trace.write_text("50\n")
-    command = [sys.executable, "-m", "outboard.transport.shaped", str(echo.port), "lan"]
-    with subprocess.Popen([*command, "--up", trace], stdout=subprocess.PIPE, text=True) as relay:
+    command = [sys.executable, "-m", "emulator.relay", str(echo.port), "lan"]
+    command += ["--up", trace]
+    root = Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as relay:
         try:
             with socket.create_connection(Address.parse(relay.stdout.readline())) as client:
                 began = time.monotonic()

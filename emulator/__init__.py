@@ -1,0 +1,1 @@
+"""Slower links for tests and benchmarks: their arithmetic, and a relay that acts it out."""
