@@ -4,7 +4,7 @@ import subprocess
 from emulator.relay import ShapedLink
 from outboard.cli.bench import verdict
 from outboard.config.address import Address
-from outboard.transport.trial import Figures
+from outboard.transport.timing import Figures
 from tests.conftest import OUTBOARD, environment
 
 LOCAL = Figures("slow", 1e9, 1e-4, 1e9, 1e9)

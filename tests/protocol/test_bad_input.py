@@ -12,7 +12,7 @@ from outboard.config import limits
 from outboard.protocol import greeting
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError, encode
-from outboard.protocol.records import Carry, Filter, Hello, Miss, Payload, Report, Resend
+from outboard.protocol.records import Data, Filter, Hello, Miss, Payload, Report, Resend
 from tests.protocol import fuzzing
 from tests.protocol.wire import Wire, feed, feed_greeting
 
@@ -22,7 +22,7 @@ def packed(record):
 
 
 def carry(**fields):
-    return packed(Carry(0, 0.0, **{"body": b"", "count": 1} | fields))
+    return packed(Data(0, 0.0, **{"body": b"", "count": 1} | fields))
 
 
 @pytest.fixture

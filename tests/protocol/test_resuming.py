@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from outboard.protocol.records import Farewell
+from outboard.protocol.records import Close
 from tests.protocol import samples
 from tests.protocol.wire import Wire, payload
 
@@ -74,10 +74,10 @@ def test_a_farewell_comes_after_the_last_replies():
     wire.command(b"last")
     wire.flow()
     wire.answer(wire.commands.popleft())
-    wire.server.close(Farewell(0, 0.0, "why", "crash"))
+    wire.server.close(Close(0, 0.0, "why", "crash"))
     wire.flow()
     assert wire.replies[0].body == b"last"
-    assert wire.client.farewell.reason == "why"
+    assert wire.client.peer_close.reason == "why"
 
 
 def test_silence_counts_only_once_the_server_owes_an_answer():

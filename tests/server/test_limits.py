@@ -16,7 +16,7 @@ from outboard.protocol.coding import digest_of
 from outboard.server import status
 from outboard.server.content import ContentCache
 from outboard.server.server import Server, check_confinement
-from outboard.transport.visit import visit
+from outboard.transport.probe import probe
 from outboard.worker import confine
 from tests.transport.remote import Remote, eventually
 from tests.worker.peer import launch
@@ -83,7 +83,7 @@ def test_idle_strangers_are_evicted_and_keep_nobody_out(inside, monkeypatch):
     monkeypatch.setattr(limits, "STRANGERS", 3)
     strangers = [socket.create_connection(inside.address, 10) for _ in range(5)]
     assert strangers[0].recv(1) == strangers[1].recv(1) == b""
-    assert visit(inside.address, token.parse(inside.token)).description.info["NAME"]
+    assert probe(inside.address, token.parse(inside.token)).description.info["NAME"]
     monkeypatch.setattr(limits, "STRANGER_SECONDS", 0.1)
     assert strangers[-1].recv(1) == b""
     for stranger in strangers:

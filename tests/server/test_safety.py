@@ -17,7 +17,7 @@ from outboard.protocol import messages as m
 from outboard.protocol.records import ANSWERS, Hello, Refusal
 from outboard.server import identity
 from outboard.transport import tls
-from outboard.transport.visit import read_greeting
+from outboard.transport.probe import read_greeting
 from outboard.worker import confine
 from tests.conftest import OUTBOARD, environment, serving
 from tests.transport.remote import Remote, eventually

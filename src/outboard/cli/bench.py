@@ -8,8 +8,8 @@ from outboard.config import pairings, settings, words
 from outboard.config.address import Address
 from outboard.config.say import UserError, say
 from outboard.transport import descriptions
-from outboard.transport.trial import Figures, measure
-from outboard.transport.visit import visit
+from outboard.transport.probe import probe
+from outboard.transport.timing import Figures, measure
 from outboard.worker import presence
 
 _LOCAL = "the local device"
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _measure(address: Address, patience: float) -> Iterator[tuple[str, Figures]]:
-    descriptions.remember(str(address), visit(address, patience=patience).description)
+    descriptions.remember(str(address), probe(address, patience=patience).description)
     for device in descriptions.offered(address):
         figures = measure("outboard.transport.courier", str(address), str(patience), str(device))
         yield descriptions.member_name(address, device), figures

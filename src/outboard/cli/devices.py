@@ -10,7 +10,7 @@ from outboard.config.address import Address
 from outboard.config.limits import GIB
 from outboard.config.say import UserError, printable
 from outboard.protocol.messages import Description
-from outboard.transport.visit import Visit, visit
+from outboard.transport.probe import Probed, probe
 from outboard.worker import loader
 
 _PATIENCE_SECONDS = 5.0
@@ -28,18 +28,18 @@ def run(arguments: argparse.Namespace) -> int:
     for line in _local(chosen.device):
         print(f"  {line}")
     print("Servers")
-    visits = visit_all(chosen)
-    for address, outcome in visits.items():
-        print(f"  {describe_visit(address, outcome)}")
-    if not visits:
+    probes = probe_all(chosen)
+    for address, outcome in probes.items():
+        print(f"  {describe_probe(address, outcome)}")
+    if not probes:
         print("  none. Run `outboard pair HOST` to add one.")
     return 0
 
 
-def visit_all(chosen: settings.Settings) -> dict[Address, Visit | UserError]:
-    def attempt(address: Address) -> Visit | UserError:
+def probe_all(chosen: settings.Settings) -> dict[Address, Probed | UserError]:
+    def attempt(address: Address) -> Probed | UserError:
         try:
-            return visit(address, patience=_PATIENCE_SECONDS)
+            return probe(address, patience=_PATIENCE_SECONDS)
         except UserError as error:
             return error
 
@@ -48,7 +48,7 @@ def visit_all(chosen: settings.Settings) -> dict[Address, Visit | UserError]:
         return dict(zip(addresses, threads.map(attempt, addresses), strict=True))
 
 
-def describe_visit(address: Address, outcome: Visit | UserError) -> str:
+def describe_probe(address: Address, outcome: Probed | UserError) -> str:
     if isinstance(outcome, UserError):
         return str(outcome)
     others = len(outcome.description.others)

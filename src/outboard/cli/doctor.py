@@ -109,11 +109,11 @@ def _first_word(device: str) -> object:
 
 
 def _servers(chosen: settings.Settings) -> Iterator[Finding]:
-    visits = devices.visit_all(chosen)
-    if not visits:
+    probes = devices.probe_all(chosen)
+    if not probes:
         yield Finding("note", "server", "none is paired. Run `outboard pair HOST` to add one.")
-    for address, outcome in visits.items():
-        words = devices.describe_visit(address, outcome)
+    for address, outcome in probes.items():
+        words = devices.describe_probe(address, outcome)
         yield Finding("FAULT" if isinstance(outcome, UserError) else "ok", "server", words)
 
 

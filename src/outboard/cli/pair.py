@@ -8,8 +8,8 @@ from outboard.config import pairings, token
 from outboard.config.address import Address
 from outboard.config.limits import KIB
 from outboard.config.say import UserError, printable, say
-from outboard.transport import descriptions, whereabouts
-from outboard.transport.visit import visit
+from outboard.transport import descriptions, rediscovery
+from outboard.transport.probe import probe
 
 _BROWSE_SECONDS = 1.5
 
@@ -29,20 +29,20 @@ def run(arguments: argparse.Namespace) -> int:
     address = Address.parse(arguments.address)
     if arguments.forget:
         pairings.unpair(address)
-        whereabouts.forget(address)
+        rediscovery.forget(address)
         say(f"forgot {address}")
         return 0
     given = token.parse(_ask(address))
-    best, round_trip, announced = visit(address, given)
+    best, round_trip, announced = probe(address, given)
     pairings.pair(address, given)
     if announced:
-        whereabouts.remember(address, given.fingerprint, address)
+        rediscovery.remember(address, given.fingerprint, address)
     else:
-        whereabouts.forget(address)
+        rediscovery.forget(address)
     descriptions.remember(str(address), best)
     names = [str(best.info.get("NAME"))]
     for device in descriptions.offered(address)[1:]:
-        other = visit(address, given, device=device).description
+        other = probe(address, given, device=device).description
         descriptions.remember(descriptions.member_name(address, device), other)
         names.append(str(other.info.get("NAME")))
     say(f"paired with {address}: {printable(', '.join(names))}, {round_trip * 1000:.1f} ms away")

@@ -17,7 +17,7 @@ from outboard.driver.progress import Progress
 from outboard.engine.engine import Engine
 from outboard.engine.journal import Began, Ended, Journal, Record, Waited
 from outboard.protocol.messages import encode
-from outboard.transport import tap
+from outboard.transport import telemetry
 
 Wait = Callable[[Callable[[], bool]], None]
 
@@ -120,9 +120,9 @@ class Recording:
                 sink.drain(patience)
 
 
-def _sinks(members: list[str]) -> list[tap.Tap | _File]:
-    sinks: list[tap.Tap | _File] = []
-    if listener := tap.connect(members):
+def _sinks(members: list[str]) -> list[telemetry.Telemetry | _File]:
+    sinks: list[telemetry.Telemetry | _File] = []
+    if listener := telemetry.connect(members):
         sinks.append(listener)
     if folder := os.environ.get("OUTBOARD_JOURNAL"):
         try:

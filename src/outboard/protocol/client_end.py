@@ -11,8 +11,8 @@ from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Link, ProtocolError, encode
 from outboard.protocol.records import (
     ANSWERS,
-    Carry,
-    Farewell,
+    Close,
+    Data,
     Hello,
     Miss,
     Payload,
@@ -80,9 +80,9 @@ class ClientEnd(End):
             self._rooms.append(frame)
         super().send(frame)
 
-    def close(self, farewell: Farewell) -> None:
+    def close(self, close: Close) -> None:
         self._waiting.clear()  # Nobody is left to want their results.
-        super().close(farewell)
+        super().close(close)
 
     def output(self) -> bytes | memoryview | None:
         # Only on the first connection is it certain where the stream begins.
@@ -125,20 +125,20 @@ class ClientEnd(End):
         self._notice_bytes, self._notice_time = moved + _NOTICE_BYTES, self.heard + _NOTICE_SECONDS
         return [Frame(encode([self.link()]))]
 
-    def _place_for(self, record: Carry | Resend, payload: Payload) -> int:
-        asked = isinstance(record, Carry) and self._rooms and not payload.digest
+    def _place_for(self, record: Data | Resend, payload: Payload) -> int:
+        asked = isinstance(record, Data) and self._rooms and not payload.digest
         if not asked or self._rooms[0].room != payload.size:
             raise ProtocolError("it sent bytes that were not asked for")
         return self._rooms[0].at
 
-    def _deliver(self, carry: Carry) -> None:
-        if payload := carry.payload:
+    def _deliver(self, data: Data) -> None:
+        if payload := data.payload:
             self._unpack(payload)
-            frame = Frame(carry.body, self._rooms.popleft().at, payload.size, 0, carry.count)
+            frame = Frame(data.body, self._rooms.popleft().at, payload.size, 0, data.count)
         else:
-            frame = Frame(carry.body, 0, 0, 0, carry.count)
-        if carry.count > self.done:
-            self.done = carry.count
+            frame = Frame(data.body, 0, 0, 0, data.count)
+        if data.count > self.done:
+            self.done = data.count
             # The driver is about to reuse these places.
             if self._rooms and self._rooms[0].count <= self.done:
                 raise ProtocolError("it finished a read without answering it")
@@ -147,13 +147,13 @@ class ClientEnd(End):
                 guesses.popitem(last=False)
         self._arrived.append(frame)
 
-    def _carried(self, frame: Frame, payload: Payload) -> None:
+    def _payload_sent(self, frame: Frame, payload: Payload) -> None:
         if payload.digest:
             self._guesses[payload.digest] = frame
             self._guesses.move_to_end(payload.digest)
             self._resends_allowed += 1
 
-    def _mend(self, record: Miss | Resend) -> None:
+    def _cache_missed(self, record: Miss | Resend) -> None:
         if (
             not isinstance(record, Miss)
             or record.digest not in self._guesses

@@ -14,7 +14,7 @@ from outboard.protocol.coding import Decoder, Encoder, Index
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError
 from outboard.protocol.meter import Meter
-from outboard.protocol.records import AnyRecord, Carry, Farewell, Miss, Payload, Report, Resend
+from outboard.protocol.records import AnyRecord, Close, Data, Miss, Payload, Report, Resend
 from outboard.protocol.stream import Inbox, Outbox
 
 Clock = Callable[[], float]
@@ -42,7 +42,7 @@ class End(ABC):
         self.meter = Meter()
         self.rate = 0.0
         """How fast the peer says this end's bytes arrive, or 0."""
-        self.farewell: Farewell | None = None
+        self.peer_close: Close | None = None
         """Set when the peer has ended the session."""
         self.heard = self._spoke = clock()
         self.issued = self.done = 0
@@ -50,7 +50,7 @@ class End(ABC):
         self.plain_sent = self.plain_received = 0
         self._clock = clock
         self._decoder = Decoder(copies)
-        self._waiting: deque[Frame | Farewell] = deque()
+        self._waiting: deque[Frame | Close] = deque()
         self._waiting_bytes = 0
         self._arrived: list[Frame] = []
         self._place = 0
@@ -84,9 +84,9 @@ class End(ABC):
         self._waiting.append(frame)
         self._waiting_bytes += len(frame.body) + 256
 
-    def close(self, farewell: Farewell) -> None:
+    def close(self, close: Close) -> None:
         """End the session, after the frames already sent."""
-        self._waiting.append(farewell)
+        self._waiting.append(close)
 
     def output(self) -> bytes | memoryview | None:
         """The next bytes to write. A frame is coded only now, for the link as it now is."""
@@ -96,12 +96,12 @@ class End(ABC):
                 self._report()
             elif not self._waiting:
                 return None
-            elif isinstance(item := self._waiting.popleft(), Farewell):
+            elif isinstance(item := self._waiting.popleft(), Close):
                 self._put(item)
             else:
-                self._carry(item)
+                self._put_frame(item)
                 if self._waiting:
-                    self._carry_small()
+                    self._put_small_frames()
         return outbox.unwritten[0]
 
     def wrote(self, count: int) -> None:
@@ -145,7 +145,7 @@ class End(ABC):
         self._told_loaded = self.encoder.filters_loaded
         self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding), self._told_loaded))
 
-    def _carry(self, frame: Frame) -> None:
+    def _put_frame(self, frame: Frame) -> None:
         body, at, size, room, count, key, element = frame
         self._waiting_bytes -= len(body) + 256
         self.plain_sent += len(body) + size
@@ -156,25 +156,25 @@ class End(ABC):
                 raise ProtocolError("a payload is past the limit on message size")
             data = self.arena.slice(at, size)
             payload = self.encoder.payload(data, key, element, rate)
-            self._put(Carry(0, 0.0, body, count, deflated, payload), data if raw(payload) else None)
-            self._carried(frame, payload)
+            self._put(Data(0, 0.0, body, count, deflated, payload), data if raw(payload) else None)
+            self._payload_sent(frame, payload)
         elif room:
-            self._put(Carry(0, 0.0, body, count, deflated, None, room, key, element))
+            self._put(Data(0, 0.0, body, count, deflated, None, room, key, element))
         else:
-            self._put(Carry(0, 0.0, body, count, deflated))
+            self._put(Data(0, 0.0, body, count, deflated))
 
-    def _carry_small(self) -> None:
+    def _put_small_frames(self) -> None:
         """Let the small frames that wait share one write, and one wake-up at the other end."""
         outbox, waiting = self.outbox, self._waiting
         while waiting and isinstance(frame := waiting[0], Frame) and not frame.payload:
             if outbox.total - outbox.written + len(frame.body) > _TOGETHER_BYTES:
                 break
             waiting.popleft()
-            self._carry(frame)
+            self._put_frame(frame)
             outbox.join()
 
     def _begin(self, record: AnyRecord) -> memoryview | None:
-        if isinstance(record, Carry | Resend) and (payload := record.payload):
+        if isinstance(record, Data | Resend) and (payload := record.payload):
             self._place = self._place_for(record, payload)
             if raw(payload):
                 return self.arena.slice(self._place, payload.size)
@@ -191,7 +191,7 @@ class End(ABC):
             gain := self._told_lag - self.meter.lag
         ) > _NEWS_SECONDS and gain > self.round_trip / 10:
             self._report_due = self._reviewed = True
-        if isinstance(record, Carry):
+        if isinstance(record, Data):
             if record.deflated:
                 record.body = self._decoder.body(record.body)
             elif len(record.body) > MESSAGE_BYTES:
@@ -200,10 +200,10 @@ class End(ABC):
             self._deliver(record)
         elif isinstance(record, Report):
             self._take_report(record, now)
-        elif isinstance(record, Farewell):
-            self.farewell = record
+        elif isinstance(record, Close):
+            self.peer_close = record
         else:
-            self._mend(record)
+            self._cache_missed(record)
 
     def _unpack(self, payload: Payload) -> bytes | None:
         copy = self._decoder.payload(payload, self.arena.slice(self._place, payload.size))
@@ -228,19 +228,19 @@ class End(ABC):
         self._coding_rate = self._best_rate if self.round_trip < _NEAR_SECONDS else self.rate
 
     @abstractmethod
-    def _place_for(self, record: Carry | Resend, payload: Payload) -> int:
+    def _place_for(self, record: Data | Resend, payload: Payload) -> int:
         """Where in shared memory an arriving payload belongs."""
 
     @abstractmethod
-    def _deliver(self, carry: Carry) -> None:
+    def _deliver(self, data: Data) -> None:
         """Turn a whole record into a frame in `_arrived`."""
 
     @abstractmethod
-    def _carried(self, frame: Frame, payload: Payload) -> None:
+    def _payload_sent(self, frame: Frame, payload: Payload) -> None:
         """A frame's payload has entered the outbox."""
 
     @abstractmethod
-    def _mend(self, record: Miss | Resend) -> None:
+    def _cache_missed(self, record: Miss | Resend) -> None:
         """Deal with a wrong guess about the content cache."""
 
 

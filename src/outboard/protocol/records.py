@@ -113,7 +113,7 @@ class Record(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     """The sender's clock as this record left."""
 
 
-class Carry(Record, tag=0):
+class Data(Record, tag=0):
     """One frame."""
 
     body: bytes
@@ -148,14 +148,14 @@ class Resend(Record, tag=3):
     payload: Payload
 
 
-class Farewell(Record, tag=4):
+class Close(Record, tag=4):
     """The session is over."""
 
     reason: str = ""
     cause: Literal["link", "crash", "refused"] = "link"
 
 
-AnyRecord = Carry | Report | Miss | Resend | Farewell
+AnyRecord = Data | Report | Miss | Resend | Close
 
 HELLOS = msgspec.msgpack.Decoder(Hello)
 ANSWERS: msgspec.msgpack.Decoder[Welcome | Refusal] = msgspec.msgpack.Decoder(Welcome | Refusal)

@@ -9,7 +9,7 @@ from outboard.protocol.arena import Arena
 from outboard.protocol.end import Clock, End
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError
-from outboard.protocol.records import Carry, Hello, Miss, Payload, Resend, Welcome
+from outboard.protocol.records import Data, Hello, Miss, Payload, Resend, Welcome
 
 _ANSWER_SECONDS = 0.2  # Less than a client's heartbeat, so that each is answered.
 _WARM_BYTES = 16 * limits.MIB
@@ -97,8 +97,8 @@ class ServerEnd(End):
             _, frame = self._answers.popleft()
             self._give(frame.at, frame.payload)
 
-    def _place_for(self, record: Carry | Resend, payload: Payload) -> int:
-        if isinstance(record, Carry):
+    def _place_for(self, record: Data | Resend, payload: Payload) -> int:
+        if isinstance(record, Data):
             if record.room:
                 raise ProtocolError("a frame has both a payload and a room")
             return self._take(payload.size)
@@ -106,18 +106,18 @@ class ServerEnd(End):
             raise ProtocolError("content was sent again that was not missing")
         return self._holes[0].at
 
-    def _deliver(self, carry: Carry) -> None:
-        body, payload = carry.body, carry.payload
+    def _deliver(self, data: Data) -> None:
+        body, payload = data.body, data.payload
         self._lend(len(body))
         if payload:
-            frame = Frame(body, self._place, payload.size, 0, carry.count)
+            frame = Frame(body, self._place, payload.size, 0, data.count)
             self._complete(frame, payload)
-        elif carry.room:
-            at = self._take(carry.room)
-            frame = Frame(body, at, 0, carry.room, carry.count, carry.key, carry.element)
+        elif data.room:
+            at = self._take(data.room)
+            frame = Frame(body, at, 0, data.room, data.count, data.key, data.element)
             self._rooms.append(frame)
         else:
-            frame = Frame(body, 0, 0, 0, carry.count)
+            frame = Frame(body, 0, 0, 0, data.count)
         if self._holes:
             self._held.append(frame)
         else:
@@ -138,10 +138,10 @@ class ServerEnd(End):
             self._holes.append(frame)
             self._put(Miss(0, 0.0, payload.digest))
 
-    def _carried(self, frame: Frame, payload: Payload) -> None:
+    def _payload_sent(self, frame: Frame, payload: Payload) -> None:
         self._answers.append((self.outbox.total, frame))
 
-    def _mend(self, record: Miss | Resend) -> None:
+    def _cache_missed(self, record: Miss | Resend) -> None:
         if isinstance(record, Miss):
             raise ProtocolError("a client has no content cache to miss")
         self._complete(self._holes.popleft(), record.payload)

@@ -16,7 +16,7 @@ from outboard.report import closing
 from outboard.report.account import Account
 from outboard.report.readers import CourierReader, DriverReader
 from outboard.report.trace import Trace
-from outboard.transport import tap
+from outboard.transport import telemetry
 from outboard.transport.channel import Channel
 
 _GRACE = 0.3
@@ -93,7 +93,7 @@ class Watcher:
 
     def _accept(self) -> None:
         connection, _ = self._listener.accept()
-        if (process := tap.peer(connection)) is None:
+        if (process := telemetry.peer(connection)) is None:
             connection.close()
         else:
             self._selector.register(Channel(connection), selectors.EVENT_READ, process)

@@ -23,7 +23,7 @@ from outboard.config.say import UserError, printable, say
 from outboard.config.token import SECRET_BYTES
 from outboard.protocol.messages import Description
 from outboard.protocol.records import Hello, Referral, Refusal
-from outboard.server.outpost import Opened, Outpost
+from outboard.server.actor import Opened, SessionActor
 from outboard.server.status import SessionStatus
 from outboard.server.tokens import Grant
 
@@ -37,7 +37,7 @@ _ABANDONED_SECONDS = 6.0
 _WATCH_SECONDS = 0.25
 
 
-class _Actor(Outpost):
+class _Actor(SessionActor):
     def open_here(self, *arguments: Any) -> Opened:
         host = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
         return self.open(host, *arguments)

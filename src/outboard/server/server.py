@@ -15,8 +15,8 @@ from outboard.protocol.records import Hello, Refusal, Welcome
 from outboard.server import tokens
 from outboard.server.backend import Backend, Tenancy
 from outboard.server.devices import Devices
-from outboard.server.door import Door
-from outboard.server.status import Noticeboard, ServerStatus
+from outboard.server.listener import Listener
+from outboard.server.status import ServerStatus, StatusFile
 from outboard.worker import confine
 
 _PATROL_SECONDS = 0.25
@@ -37,9 +37,9 @@ class Server:
         self._complaint = ""
         self._started = time.time()
         with contextlib.ExitStack() as undo:
-            self._door = Door(listen)
-            undo.callback(self._door.socket.close)
-            self.address = self._door.address
+            self._listener = Listener(listen)
+            undo.callback(self._listener.socket.close)
+            self.address = self._listener.address
             self._confined = check_confinement(self.address, unconfined)
             self._backend = backend or Devices("")
             undo.callback(self._backend.close)
@@ -47,26 +47,26 @@ class Server:
             self._descriptions = self._backend.start(grants)
             self._tenants = {grant: self._backend.tenant(grant) for grant in grants}
             self.devices = [str(each.info["NAME"]) for each in self._descriptions.values()]
-            self._noticeboard = Noticeboard()
-            undo.callback(self._noticeboard.close)
+            self._status_file = StatusFile()
+            undo.callback(self._status_file.close)
             self._undo = undo.pop_all()
         self._patrol()
 
     def run(self) -> None:
         poll = select.poll()
-        poll.register(self._door.socket, select.POLLIN)
+        poll.register(self._listener.socket, select.POLLIN)
         patrol_at = 0.0
         with self._undo:
             try:
                 while not self._stopping:
                     if poll.poll(_PATROL_SECONDS * 1000):
-                        self._door.accept(self._admit)
+                        self._listener.accept(self._admit)
                     if time.monotonic() > patrol_at:
                         self._patrol()
                         patrol_at = time.monotonic() + _PATROL_SECONDS / 2
             finally:
                 self._stopping = True
-                self._door.socket.close()
+                self._listener.socket.close()
                 with self._lock:
                     for tenant in self._tenants.values():
                         tenant.close(revoked=False)
@@ -95,14 +95,14 @@ class Server:
         return tenant.admit(connection, hello, client)
 
     def _patrol(self) -> None:
-        self._door.evict()
+        self._listener.evict()
         with self._lock:
             self._follow_tokens()
             tenants = list(self._tenants.values())
         sessions = [status for tenant in tenants for status in tenant.patrol()]
         cache = {tenant.grant.name: tenant.cached for tenant in tenants}
         identity = os.getpid(), str(self.address), self.devices, self._confined, self._started
-        self._noticeboard.post(ServerStatus(*identity, sessions, cache))
+        self._status_file.post(ServerStatus(*identity, sessions, cache))
 
     def _follow_tokens(self) -> None:
         try:

@@ -10,13 +10,13 @@ from typing import Literal
 
 from outboard.config import limits
 from outboard.protocol.messages import ProtocolError
-from outboard.protocol.records import Farewell, Hello
+from outboard.protocol.records import Close, Hello
 from outboard.protocol.server_end import Content, ServerEnd
 from outboard.server.workers import Worker
 from outboard.transport.pipe import Pipe
 
 _TICK = 0.25
-_FAREWELL_SECONDS = 5.0
+_CLOSING_SECONDS = 5.0
 
 
 class Session:
@@ -30,7 +30,7 @@ class Session:
         self._lock = threading.Lock()
         self._offers: deque[tuple[ssl.SSLSocket, Hello]] = deque()
         self._attempt = -1
-        self._verdict: Farewell | None = None
+        self._verdict: Close | None = None
         self._over = False
         self._progress = (0, time.monotonic())
 
@@ -51,7 +51,7 @@ class Session:
         """From any thread: end the session, and tell its client why."""
         with self._lock:
             if not self._over and not self._verdict:
-                self._verdict = Farewell(0, 0.0, reason, cause)
+                self._verdict = Close(0, 0.0, reason, cause)
                 os.eventfd_write(self._bell, 1)
 
     def run(self) -> str:
@@ -80,7 +80,7 @@ class Session:
     def _serve(self) -> None:
         for frame in self.worker.early:
             self.end.send(frame)
-        while not self._verdict and not self.end.farewell:
+        while not self._verdict and not self.end.peer_close:
             self._step()
             self.end.tick()
             self._enforce()
@@ -109,13 +109,13 @@ class Session:
             limit = f"the limit of {limits.ORPHAN_SECONDS:g} s on an orphaned session"
             self.stop(f"the client was silent past {limit}.", "link")
 
-    def _take_leave(self, farewell: Farewell) -> None:
+    def _take_leave(self, close: Close) -> None:
         """The client answers by closing. One that is cut off has a moment to come and hear why."""
-        self.end.close(farewell)
-        until = time.monotonic() + _FAREWELL_SECONDS
+        self.end.close(close)
+        until = time.monotonic() + _CLOSING_SECONDS
         with contextlib.suppress(ProtocolError):
-            while time.monotonic() < until and not self.end.farewell:
+            while time.monotonic() < until and not self.end.peer_close:
                 connected = self.connected or bool(self._offers)
                 self._step()
-                if not self.connected and (connected or farewell.cause == "link"):
+                if not self.connected and (connected or close.cause == "link"):
                     return

@@ -35,7 +35,7 @@ class ServerStatus(msgspec.Struct):
     """Bytes in each token's content cache."""
 
 
-class Noticeboard:
+class StatusFile:
     """A folder that stays locked for as long as its server lives."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ import sys
 from outboard.config.address import Address
 from outboard.transport.dialler import Dialler
 
-AHEAD = ("outboard.transport.errand",)
+AHEAD = ("outboard.transport.client_session",)
 
 
 def main(arguments: list[str]) -> None:
@@ -18,7 +18,9 @@ def main(arguments: list[str]) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     dialler = Dialler(Address.parse(arguments[0]))
     dialler.dial()
-    from outboard.transport.errand import carry  # Imported while the handshake is under way.
+    from outboard.transport.client_session import (
+        carry,  # Imported while the handshake is under way.
+    )
 
     carry(dialler, float(arguments[1]), *map(int, arguments[2:]))
     os._exit(0)  # A background import need not finish.

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 
 from outboard.config.address import Address
-from outboard.transport import tls, whereabouts
+from outboard.transport import rediscovery, tls
 
 _PATIENCE = 10.0
 
@@ -22,7 +22,7 @@ class Dialler:
 
     def _dial(self) -> None:
         try:
-            self.results.append(whereabouts.dial(self.address, _PATIENCE))
+            self.results.append(rediscovery.dial(self.address, _PATIENCE))
         except OSError as error:
             self.results.append(error)
         os.eventfd_write(self.bell, 1)

@@ -68,7 +68,7 @@ class Pipe:
                 self._write(connection)
             if self.connection is not connection or self.channel is not channel:
                 return
-            if end.farewell or (unheard and end.inbox.total):
+            if end.peer_close or (unheard and end.inbox.total):
                 return
             self._watch()
             now = monotonic()

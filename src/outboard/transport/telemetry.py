@@ -20,7 +20,7 @@ _FRAME_RECORDS = 4096
 _CREDENTIALS = struct.Struct("iII")
 
 
-class Tap:
+class Telemetry:
     def __init__(self, channel: Channel, members: list[str]) -> None:
         self.channel = channel
         self._members = members
@@ -44,7 +44,7 @@ class Tap:
         self.channel.close()
 
 
-def connect(members: list[str]) -> Tap | None:
+def connect(members: list[str]) -> Telemetry | None:
     """None unless `outboard run` is listening."""
     if not (name := os.environ.get("OUTBOARD_TAP")):
         return None
@@ -54,7 +54,7 @@ def connect(members: list[str]) -> Tap | None:
         connection.close()
         return None
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MIB)
-    return Tap(Channel(connection), members)
+    return Telemetry(Channel(connection), members)
 
 
 def peer(connection: socket.socket) -> int | None:

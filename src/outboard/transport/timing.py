@@ -49,14 +49,14 @@ class Figures(NamedTuple):
 
 def measure(module: str, *arguments: str) -> Figures:
     """Start a worker or a courier, and time it. Raises UserError if it will not serve."""
-    trial = _Trial(module, arguments)
+    timing = _Timing(module, arguments)
     try:
-        return trial.run()
+        return timing.run()
     finally:
-        trial.channel.close()
+        timing.channel.close()
 
 
-class _Trial:
+class _Timing:
     def __init__(self, module: str, arguments: Iterable[str]) -> None:
         file, self._memory = spawn.shared_memory(_MOST_BYTES)
         self.channel = spawn.start(module, *arguments, memory=file)

@@ -12,22 +12,22 @@ from outboard.config.token import Token
 from outboard.protocol import greeting
 from outboard.protocol.messages import Description, ProtocolError
 from outboard.protocol.records import ANSWERS, Hello, Refusal
-from outboard.transport import reasons, tls, whereabouts
+from outboard.transport import reasons, rediscovery, tls
 
 T = TypeVar("T")
 
 
-class Visit(NamedTuple):
+class Probed(NamedTuple):
     description: Description
     round_trip: float
     announced: bool = False
 
 
-def visit(
+def probe(
     address: Address, token: Token | None = None, patience: float = 10.0, device: int = 0
-) -> Visit:
+) -> Probed:
     """Raises UserError with the reason if the server will not serve."""
-    dial = tls.dial if token else whereabouts.dial
+    dial = tls.dial if token else rediscovery.dial
     token = token or pairings.token_for(address)
     try:
         connection, fingerprint, handshake = dial(address, patience)
@@ -46,7 +46,7 @@ def visit(
         raise UserError(reasons.unreachable(address, error)) from None
     except ProtocolError as error:
         raise UserError(reasons.broken(address, error)) from None
-    return Visit(answer.description, round_trip, answer.announced)
+    return Probed(answer.description, round_trip, answer.announced)
 
 
 def read_greeting(connection: ssl.SSLSocket, reader: greeting.Reader[T]) -> T:

@@ -1,4 +1,4 @@
-"""A courier's session from first hello to farewell: when to dial, and what to tell the driver."""
+"""A courier's session from first hello to close: when to dial, and what to tell the driver."""
 
 import contextlib
 import os
@@ -17,8 +17,8 @@ from outboard.protocol.client_end import ClientEnd, Refused
 from outboard.protocol.coding import Index
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Absent, Link, Lost, ProtocolError, encode
-from outboard.protocol.records import Farewell, Referral
-from outboard.transport import descriptions, reasons, spawn, tap, tls
+from outboard.protocol.records import Close, Referral
+from outboard.transport import descriptions, reasons, spawn, telemetry, tls
 from outboard.transport.channel import Channel
 from outboard.transport.dialler import Dialler
 from outboard.transport.pipe import Pipe
@@ -26,7 +26,7 @@ from outboard.transport.preloading import preload_codecs
 
 _TICK = 0.1
 _SUSPICIOUS_SILENCE = 1.0
-_FAREWELL_SECONDS = 3.0
+_CLOSING_SECONDS = 3.0
 _SLOW_ROUND_TRIP = 0.003
 _INDEX_VERSION = 1
 
@@ -39,7 +39,7 @@ class _Over(Exception):
 def carry(dialler: Dialler, patience: float, device: int = 0) -> None:
     channel = spawn.inherited_channel()
     try:
-        lost = _Errand(channel, dialler, patience, device).run()
+        lost = _ClientSession(channel, dialler, patience, device).run()
     except UserError as error:
         lost = Lost(str(error), "refused")
     if lost:
@@ -49,7 +49,7 @@ def carry(dialler: Dialler, patience: float, device: int = 0) -> None:
             channel.flush()
 
 
-class _Errand:
+class _ClientSession:
     def __init__(self, channel: Channel, dialler: Dialler, patience: float, device: int) -> None:
         self._channel = channel
         self._device = device
@@ -74,7 +74,7 @@ class _Errand:
         self._loading = False
         self._recorded: Link | None = None
         self._cut_at = 0.0
-        self._tap = tap.connect([descriptions.member_name(self._address, device)])
+        self._telemetry = telemetry.connect([descriptions.member_name(self._address, device)])
 
     def run(self) -> Lost | None:
         """Returns None if it was the driver that ended the session."""
@@ -86,9 +86,9 @@ class _Errand:
             lost = over.lost
         except ProtocolError as error:
             lost = Lost(reasons.broken(self._address, error), "refused")
-        if self._tap:
+        if self._telemetry:
             self._record_link()
-            self._tap.close()
+            self._telemetry.close()
         if self._index.changed:
             with contextlib.suppress(OSError):
                 store.write(self._index_path, dict(self._index.sizes), _INDEX_VERSION)
@@ -109,8 +109,10 @@ class _Errand:
             if refusal.cause not in ("busy", "queued"):
                 self._give_up(reason, "link" if refusal.cause == "session" else "refused")
             self._absent(reason)
-        if end.farewell:
-            self._give_up(f"{self._address}: {printable(end.farewell.reason)}", end.farewell.cause)
+        if end.peer_close:
+            self._give_up(
+                f"{self._address}: {printable(end.peer_close.reason)}", end.peer_close.cause
+            )
         if connected and not pipe.connection:
             self._failed(ConnectionResetError())
         while self._dialler.results:
@@ -179,7 +181,7 @@ class _Errand:
             self._dialler.dial()
 
     def _record_link(self) -> None:
-        if self._tap and (link := self._end.link()) != self._recorded:
+        if self._telemetry and (link := self._end.link()) != self._recorded:
             self._recorded = link
             self._record(Measured(0, time.monotonic(), link))
 
@@ -198,10 +200,10 @@ class _Errand:
 
     def _take_leave(self) -> None:
         """Tell the server, so that it need not keep an orphan; it answers by closing."""
-        self._end.close(Farewell(0, 0.0))
-        until = time.monotonic() + _FAREWELL_SECONDS
+        self._end.close(Close(0, 0.0))
+        until = time.monotonic() + _CLOSING_SECONDS
         with contextlib.suppress(ProtocolError, Refused):
-            while self._pipe.connection and not self._end.farewell and time.monotonic() < until:
+            while self._pipe.connection and not self._end.peer_close and time.monotonic() < until:
                 self._pipe.run(_TICK)
 
     def _absent(self, reason: str) -> None:
@@ -210,8 +212,8 @@ class _Errand:
             self._channel.send(Frame(encode([Absent(reason)])))
 
     def _record(self, *records: Record) -> None:
-        if self._tap:
-            self._tap.write(list(records))
+        if self._telemetry:
+            self._telemetry.write(list(records))
 
     def _give_up(self, reason: str, cause: Literal["link", "crash", "refused"]) -> NoReturn:
         raise _Over(Lost(reason, cause))

@@ -18,7 +18,7 @@ from outboard.config.address import Address
 from outboard.protocol.messages import Description
 from outboard.protocol.records import Hello, Refusal
 from outboard.server import identity
-from outboard.server.door import Door
+from outboard.server.listener import Listener
 from outboard.server.server import check_confinement
 from outboard.server.status import SessionStatus
 from outboard.server.tenant import Tenant
@@ -50,7 +50,7 @@ class _OneWorker:
         self.workers.dismiss(folder)
 
 
-class Outpost:
+class SessionActor:
     def open(
         self, host: str, grant: Grant, session: bytes, digest: bytes, device: str, unconfined: bool
     ) -> Opened:
@@ -62,9 +62,9 @@ class Outpost:
         self._supply = _OneWorker(device, grant.folder)
         self._tenant = Tenant(grant, self._supply)
         context, fingerprint = identity.fleeting()
-        self._door = Door(Address(host, 0), context)
+        self._listener = Listener(Address(host, 0), context)
         threading.Thread(target=self._listen, daemon=True).start()
-        return Opened(self._door.address, fingerprint)
+        return Opened(self._listener.address, fingerprint)
 
     def describe(self) -> Description:
         return self._supply.workers.describe(self._tenant.grant.folder)
@@ -84,11 +84,11 @@ class Outpost:
 
     def _listen(self) -> None:
         poll = select.poll()
-        poll.register(self._door.socket, select.POLLIN)
+        poll.register(self._listener.socket, select.POLLIN)
         while True:
             if poll.poll(1000):
-                self._door.accept(self._admit)
-            self._door.evict()
+                self._listener.accept(self._admit)
+            self._listener.evict()
 
     def _admit(self, connection: ssl.SSLSocket, hello: Hello, client: str) -> Refusal | None:
         known = hmac.compare_digest(hashlib.sha256(hello.secret).digest(), self._digest)

@@ -15,13 +15,13 @@ from outboard.protocol.messages import ProtocolError
 from outboard.protocol.records import HELLOS, Hello, Refusal, Welcome
 from outboard.server import identity
 from outboard.transport import tls
-from outboard.transport.visit import read_greeting
+from outboard.transport.probe import read_greeting
 
 Admit = Callable[[ssl.SSLSocket, Hello, str], Welcome | Refusal | None]
 """Takes a connection over and returns None, or returns the last word to send on it."""
 
 
-class Door:
+class Listener:
     def __init__(self, address: Address, context: ssl.SSLContext | None = None) -> None:
         self._context = context or identity.context()
         try:
