@@ -115,6 +115,11 @@ class _Lowering:
     def _node(self, cursor: Any, depth: int) -> Node:
         kind = cursor.kind.name
         node = Node("strange", self._type(cursor.type), line=self._source.line_of(cursor.location))
+        if (
+            kind != "VAR_DECL"
+            and (canonical := cursor.type.get_canonical()).is_volatile_qualified()
+        ):
+            node.volatile = canonical.get_address_space() in (types.LOCAL, types.GENERIC)
         if depth > _DEEPEST:
             node.detail = "nesting this deep"
             return node

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from outboard.kernels import lowering, parts
+from outboard.kernels.lockstep import relies_on_lockstep
 from outboard.kernels.source import Source
 from outboard.kernels.statements import summarise
 from outboard.kernels.summary import Summary
@@ -25,6 +26,8 @@ def analyse(unit: Unit, members: list[dict[str, int | None]]) -> Program:
     functions = lowering.functions(source)
     kernels = {key: function for key, function in functions.items() if function.is_kernel}
     summaries = {kernel.name: summarise(kernel, functions) for kernel in kernels.values()}
+    for kernel in kernels.values():
+        summaries[kernel.name].lockstep = relies_on_lockstep(kernel, functions)
     needy = [
         summaries[kernels[key].name] for key in parts.needing_whole(functions) & kernels.keys()
     ]

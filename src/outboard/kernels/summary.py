@@ -46,6 +46,7 @@ class Summary:
     sees_group: bool = False
     needs_whole: bool = False
     obstacle: str = ""
+    lockstep: bool = True
 
     def targets(self, touch: Touch) -> list[int]:
         """The parameters that it may go through."""
@@ -78,6 +79,7 @@ class Summary:
             self.sees_group,
             self.needs_whole,
             self.obstacle,
+            self.lockstep,
         )
 
     def settle(self) -> None:

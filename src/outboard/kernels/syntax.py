@@ -1,6 +1,6 @@
 """A program's functions as plain trees, which is all that the summary needs to know of C."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -38,6 +38,8 @@ class Node:
     children: tuple["Node", ...] = ()
     detail: Any = None
     line: str = ""
+    volatile: bool = False
+    """Whether it names `volatile` memory that may be local."""
 
     def walk(self) -> Iterator["Node"]:
         pending = [self]
@@ -83,6 +85,14 @@ class Function:
         self.callees: list[Callee] = [node.detail for node in nodes if node.kind == "call"]
         self.escaped = {n.children[0].root() for n in nodes if (n.kind, n.detail) == ("unary", "&")}
         """Variables whose address is taken, and which any store may therefore change."""
+
+    def reached(self, functions: Mapping[int, "Function"]) -> list["Function"]:
+        """Itself, and each function that it calls, directly or not."""
+        found = [self]
+        for function in found:
+            keys = sorted(functions.keys() & {callee.function for callee in function.callees})
+            found += [functions[key] for key in keys if functions[key] not in found]
+        return found
 
 
 ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "<<=", ">>=", "&=", "|=", "^="})

@@ -22,6 +22,10 @@ class Outline(Value):
     """Whether a part must run from `Analysed.parts`, with `Proof.extra` after its arguments."""
     obstacle: str
     """Why no launch of it can be split, with the source line; or empty."""
+    lockstep: bool = True
+    """Whether it may rely on a group's work-items running in lock-step: it uses `volatile local`
+    memory, or has a barrier that some of them may not reach. Assume so of a kernel with no outline.
+    """
 
 
 class Access(Value):
