@@ -37,13 +37,13 @@ def test_a_query_gives_its_true_size_and_refuses_a_short_buffer(api):
     assert (ask(12, name), name.raw) == ((0, 9), b"Outboard\0---\0")
 
 
-def test_the_one_device_is_a_gpu_and_the_default(api):
-    for kind in (c.DEVICE_TYPE_GPU, c.DEVICE_TYPE_DEFAULT):
+def test_the_one_device_has_its_members_type_and_is_the_default(api):
+    for kind in (c.DEVICE_TYPE_CPU, c.DEVICE_TYPE_DEFAULT):
         found = words(0, 0)
         api.GetDeviceIDs(api.platform, kind, 2, found, None)
         assert list(found) == [api.device, 0]
     with fails(c.DEVICE_NOT_FOUND):
-        api.GetDeviceIDs(api.platform, c.DEVICE_TYPE_CPU, 2, found, None)
+        api.GetDeviceIDs(api.platform, c.DEVICE_TYPE_GPU, 2, found, None)
 
 
 def test_an_absent_feature_answers_its_queries_and_refuses_its_calls(api):

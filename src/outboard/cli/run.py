@@ -21,6 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--server", action="append", metavar="HOST:PORT", help="repeatable (default: all paired)")
     add("--policy", metavar="P", help="auto (default), energy, local, remote or split=SHARE")
     add("--device", metavar="NAME", help="the local device: a name, an index or a driver's path")
+    add(
+        "--type",
+        metavar="T",
+        help="show the device as a gpu, cpu or accelerator (default: as it is)",
+    )
     add("--report", metavar="F.html", help="write a page that shows where the time went")
     add("--trace", metavar="F.json", help="write a trace for Perfetto")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -34,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         servers=arguments.server,
         policy=arguments.policy,
         device=arguments.device,
+        type=arguments.type,
         report=arguments.report,
         trace=arguments.trace,
     )

@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     """Three quarters for lineage, one for the copies that the courier compares with."""
     patience: float = 10.0
     device: str = ""
+    type: str = "auto"
     watts: float = 5.0
     radio: str = "wifi"
     report: str = ""
@@ -48,6 +49,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "memory": values.size,
     "patience": values.seconds,
     "device": values.text,
+    "type": values.device_type,
     "watts": values.watts,
     "radio": values.radio,
     "report": values.text,

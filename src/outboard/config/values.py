@@ -9,6 +9,7 @@ from outboard.config.say import UserError
 
 POLICIES = ("auto", "energy", "local", "remote")
 RADIOS = ("wifi", "lte")
+DEVICE_TYPES = ("auto", "gpu", "cpu", "accelerator")
 
 _BYTES = {"": 1, "b": 1} | {
     prefix + ending: base**power
@@ -49,6 +50,10 @@ def policy(value: object) -> str:
 
 def radio(value: object) -> str:
     return _choice(text(value).replace("-", ""), RADIOS)
+
+
+def device_type(value: object) -> str:
+    return _choice(text(value), DEVICE_TYPES)
 
 
 def address(value: object) -> Address:

@@ -48,6 +48,7 @@ def leave(last: int) -> None:
         return
     lock.acquire()
     try:
+        device.device.close()
         pool.close()
     finally:
         lock.release()

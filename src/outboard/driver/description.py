@@ -12,6 +12,13 @@ from outboard.protocol.messages import Description
 
 OPENCL_VERSION = "OpenCL 3.0 Outboard"
 
+TYPES = {
+    "gpu": cl.DEVICE_TYPE_GPU,
+    "accelerator": cl.DEVICE_TYPE_ACCELERATOR,
+    "cpu": cl.DEVICE_TYPE_CPU,
+}
+"""By the names that the `type` setting has for them."""
+
 _SCALARS = ("CHAR", "SHORT", "INT", "LONG", "FLOAT", "DOUBLE", "HALF")
 
 # What a kernel may use wherever it runs.
@@ -63,10 +70,17 @@ def version(major: int, minor: int) -> int:
     return major << 22 | minor << 12
 
 
-def merge_info(members: Sequence[Description], sole_server: bool) -> dict[str, Any]:
-    """The answers that depend on the members. A list of versioned names is a dict."""
+def merge_type(members: Iterable[Description]) -> int:
+    """The type of the strongest member, which is a GPU if any is."""
+    return _type(max((member.info for member in members), key=_strength))
+
+
+def merge_info(members: Sequence[Description], sole_server: bool, shown: int = 0) -> dict[str, Any]:
+    """The answers that depend on the members. `shown` overrides the type."""
     infos: list[dict[str, Any]] = [member.info for member in members]
     strongest = max(infos, key=_strength)
+    # Programs choose options by vendor and type together, so the two must be one real device's.
+    named = sole_server and shown in (0, _type(strongest))
 
     def merged(names: str, rule: Callable[[Iterable[int]], int]) -> dict[str, int]:
         return {
@@ -82,9 +96,10 @@ def merge_info(members: Sequence[Description], sole_server: bool) -> dict[str, A
         "MAX_WORK_ITEM_SIZES": [
             min(info["MAX_WORK_ITEM_SIZES"][axis] for info in infos) for axis in range(3)
         ],
-        "NAME": strongest["NAME"] if sole_server else "Outboard",
-        "VENDOR": strongest["VENDOR"] if sole_server else "Outboard",
-        "VENDOR_ID": strongest["VENDOR_ID"] if sole_server else 0,
+        "TYPE": shown or _type(strongest),
+        "NAME": strongest["NAME"] if named else "Outboard",
+        "VENDOR": strongest["VENDOR"] if named else "Outboard",
+        "VENDOR_ID": strongest["VENDOR_ID"] if named else 0,
         "PROFILE": min(info["PROFILE"] for info in infos),  # EMBEDDED sorts ahead of FULL.
     }
     pooled["MAX_MEM_ALLOC_SIZE"] = min(pooled["MAX_MEM_ALLOC_SIZE"], sys.maxsize)
@@ -126,6 +141,11 @@ def merge_formats(members: Sequence[Description]) -> dict[tuple[int, int], list[
         if entry in shared and pixel_size(*entry[2:]):
             formats.setdefault(entry[:2], []).append(entry[2:])
     return formats
+
+
+def _type(info: dict[str, Any]) -> int:
+    """Some drivers set several bits, and one that runs OpenCL C is no custom device."""
+    return next((bit for bit in TYPES.values() if info["TYPE"] & bit), cl.DEVICE_TYPE_ACCELERATOR)
 
 
 def _strength(info: dict[str, Any]) -> tuple[bool, int]:

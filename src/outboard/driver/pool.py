@@ -91,7 +91,16 @@ class Pool:
     def sole_server(self) -> bool:
         return len({seat.server for seat in self._seats}) == 1 and self._seats[0].remote
 
-    def start(self) -> None:
+    @property
+    def chosen_type(self) -> str:
+        return self._settings.type
+
+    def remembered(self) -> list[Description | None]:
+        """Each member's device as it was last seen. This starts nothing."""
+        return [descriptions.remembered(seat.key) for seat in self._seats]
+
+    def start(self, *, everyone: bool = False) -> None:
+        """With `everyone`, even `auto` waits to hear from a server that it has never seen."""
         if self.descriptions:
             return
         if not self._seats:
@@ -99,7 +108,12 @@ class Pool:
         if not self._pump:
             self._open()
         members = self.engine.members
-        self.wait(lambda: all(member.description for member in self.engine.placement.expected))
+        self.wait(
+            lambda: all(
+                member.description or member.state == "gone"
+                for member in (members if everyone else self.engine.placement.expected)
+            )
+        )
         present = [member for member in members if member.state != "gone"]
         self.descriptions = [member.description for member in present if member.description]
         if not self.descriptions:

@@ -14,9 +14,7 @@ from outboard.driver.description import OPENCL_VERSION, version
 from outboard.driver.host import text, uint, ulong, word, words
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.device import device
-from outboard.driver.pool import pool
 
-_TYPES = cl.DEVICE_TYPE_DEFAULT | cl.DEVICE_TYPE_GPU
 _KNOWN_TYPES = 2 * cl.DEVICE_TYPE_CUSTOM - 1
 
 
@@ -41,7 +39,6 @@ _PLATFORM = Table(
 
 # The driver's own answers. Those that neither it nor the members give are of absent features.
 _OWN = {
-    "TYPE": cl.DEVICE_TYPE_GPU,
     "VERSION": OPENCL_VERSION,
     "NUMERIC_VERSION": version(3, 0),
     "OPENCL_C_VERSION": "OpenCL C 1.2 Outboard",
@@ -56,8 +53,8 @@ _OWN = {
     "PREFERRED_INTEROP_USER_SYNC": True,
     "REFERENCE_COUNT": 1,
     "PARTITION_PROPERTIES": [0],
-    # The client's copy is part of the device's memory. Told otherwise, OpenCV blocks more often.
-    "HOST_UNIFIED_MEMORY": True,
+    # Told otherwise, programs use CL_MEM_USE_HOST_PTR memory without mapping it. It is a copy.
+    "HOST_UNIFIED_MEMORY": False,
 }
 
 # Each answer is a cl_uint unless it is listed here. Beside each type is its value when absent.
@@ -127,13 +124,13 @@ def check_devices(handles: Handles) -> None:
         check_device(handle)
 
 
-def check_type(device_type: int) -> None:
+def check_type(device_type: int, *, counting: bool = False) -> None:
     """That there is a device of this type."""
     known = (
         0 < device_type <= _KNOWN_TYPES or device_type & cl.DEVICE_TYPE_ALL == cl.DEVICE_TYPE_ALL
     )
     require(known, cl.INVALID_DEVICE_TYPE)
-    require(device_type & _TYPES and pool.exists(), cl.DEVICE_NOT_FOUND)
+    require(device.is_among(device_type, counting=counting), cl.DEVICE_NOT_FOUND)
 
 
 @unlocked("clGetPlatformInfo")
@@ -152,7 +149,7 @@ def get_devices(platform: int, device_type: int, room: int, devices: int, count:
     check_platform(platform)
     require(room if devices else count)
     host.write(count, uint(0))
-    check_type(device_type)
+    check_type(device_type, counting=not devices)
     give_list([word(device.handle)], room, devices, count)
 
 

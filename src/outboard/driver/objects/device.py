@@ -1,7 +1,11 @@
 """The one platform and its one device, which stands for the whole pool."""
 
+import os
 from typing import Any
 
+from outboard.cl import constants as cl
+from outboard.cl.errors import CLError
+from outboard.config.say import say
 from outboard.driver import description, host
 from outboard.driver.objects.base import handles
 from outboard.driver.pool import pool
@@ -13,6 +17,10 @@ class Device:
         self.handle = 0
         self.info: dict[str, Any] = {}
         self.formats: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        self._type = 0
+        self._refused = 0
+        """The types that the program has asked for in vain."""
+        self._found = False
 
     def join(self, platform: int) -> None:
         """The platform is the shim's. Every other handle begins as it does."""
@@ -20,12 +28,54 @@ class Device:
         (handles.dispatch,) = host.read_words(platform, 1)
         self.handle = handles.take()
 
-    def start(self) -> None:
+    def start(self, *, everyone: bool = False) -> None:
         """Starts the pool. The first description stands for as long as the program runs."""
-        pool.start()
+        pool.start(everyone=everyone)
         if not self.info:
             self.formats = description.merge_formats(pool.descriptions)
-            self.info = description.merge_info(pool.descriptions, pool.sole_server)
+            self.info = description.merge_info(
+                pool.descriptions, pool.sole_server, self._known_type()
+            )
+            self._type = self.info["TYPE"]
+
+    def is_among(self, types: int, *, counting: bool) -> bool:
+        """Whether a program that asks for these types finds the device."""
+        if not pool.exists():
+            return False
+        found = bool(types & cl.DEVICE_TYPE_DEFAULT) or self._has_type(types, counting)
+        self._found |= found
+        self._refused |= 0 if found else types
+        return found
+
+    def _has_type(self, types: int, counting: bool) -> bool:
+        if not self._known_type():
+            # Where Outboard is installed beside other drivers, the loader counts each type's
+            # devices as every OpenCL program starts. That must not wait for a server.
+            if counting and "OUTBOARD_PYTHON" not in os.environ:
+                return True
+            try:
+                self.start(everyone=True)
+            except CLError:
+                return False
+        return bool(types & self._type)
+
+    def _known_type(self) -> int:
+        """The type, if it can be told without asking a member. Once told, it stands."""
+        self._type = self._type or description.TYPES.get(pool.chosen_type, 0)
+        if not self._type and not pool.descriptions and all(known := pool.remembered()):
+            self._type = description.merge_type(filter(None, known))
+        return self._type
+
+    def close(self) -> None:
+        """Only at exit is it known that the program will not ask for another type."""
+        wanted = [name for name, bit in description.TYPES.items() if bit & self._refused]
+        if wanted and self._type and not self._found:
+            (actual,) = (name for name, bit in description.TYPES.items() if bit == self._type)
+            say(
+                f"this program asked only for a device of type {wanted[0]}, and the pool's type is "
+                f"{actual}. To show it as one anyway, run with `--type {wanted[0]}`."
+            )
+        self._refused = 0
 
 
 device = Device()
