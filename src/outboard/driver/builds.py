@@ -4,9 +4,11 @@ import contextlib
 import os
 
 from outboard.config import paths, store
-from outboard.protocol.messages import VERSION, Built
+from outboard.protocol.messages import Built
 
 _KEPT = 4096
+_VERSION = 2
+"""Of the stored form, which is `Built`'s."""
 
 
 class StoredBuilds:
@@ -15,11 +17,11 @@ class StoredBuilds:
         self._pruned = False
 
     def get(self, key: str) -> Built | None:
-        return store.read(self._folder / key, Built, VERSION)
+        return store.read(self._folder / key, Built, _VERSION)
 
     def put(self, key: str, built: Built) -> None:
         with contextlib.suppress(OSError):  # A cache that cannot be written is only slower.
-            store.write(self._folder / key, built, VERSION)
+            store.write(self._folder / key, built, _VERSION)
             if not self._pruned:
                 self._pruned = True
                 self._prune()

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property, partial
 from importlib.machinery import PathFinder
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
@@ -17,6 +17,7 @@ from outboard.config import pairings, settings
 from outboard.config.say import UserError, say
 from outboard.driver import headstart
 from outboard.driver.builds import StoredBuilds
+from outboard.driver.description import adds_promises, shortfall
 from outboard.driver.peers import AnalystPeer, MemberPeer
 from outboard.driver.pump import Pump
 from outboard.driver.recording import Recording
@@ -30,8 +31,6 @@ from outboard.worker import presence
 
 _SILENCE_SECONDS = 4.0
 """How long a silent server is borne where another member could take over. Radios stall for 3 s."""
-
-_SHARED_LIMITS = ("MAX_WORK_GROUP_SIZE", "LOCAL_MEM_SIZE")
 
 
 class _Seat(NamedTuple):
@@ -49,12 +48,16 @@ class Pool:
     engine: Engine
     descriptions: list[Description]
     """Frozen at the start: those that the pooled device is described from, the local one first."""
+    absent: list[Description]
+    """Those of the members that were not there at the start, and may join later."""
+    shown: dict[str, Any]
+    """The pooled device's answers, once the program can have seen them."""
 
     def __init__(self) -> None:
         self._pump: Pump | None = None
         self._recording: Recording | None = None
         self._peers: list[MemberPeer | AnalystPeer] = []
-        self.descriptions = []
+        self.descriptions, self.absent, self.shown = [], [], {}
 
     @cached_property
     def _settings(self) -> settings.Settings:
@@ -99,8 +102,7 @@ class Pool:
         """Each member's device as it was last seen. This starts nothing."""
         return [descriptions.remembered(seat.key) for seat in self._seats]
 
-    def start(self, *, everyone: bool = False) -> None:
-        """With `everyone`, even `auto` waits to hear from a server that it has never seen."""
+    def start(self) -> None:
         if self.descriptions:
             return
         if not self._seats:
@@ -108,16 +110,26 @@ class Pool:
         if not self._pump:
             self._open()
         members = self.engine.members
-        self.wait(
-            lambda: all(
-                member.description or member.state == "gone"
-                for member in (members if everyone else self.engine.placement.expected)
-            )
-        )
-        present = [member for member in members if member.state != "gone"]
-        self.descriptions = [member.description for member in present if member.description]
+        self.wait(lambda: all(map(self._is_settled, members)))
+        known = [(each.description, each.state == "gone") for each in members if each.description]
+        self.descriptions = [description for description, gone in known if not gone]
+        self.absent = [description for description, gone in known if gone]
         if not self.descriptions:
             raise CLError(cl.DEVICE_NOT_AVAILABLE)
+
+    def _is_settled(self, member: Member) -> bool:
+        """Whether the device can be described without waiting for this member to answer.
+
+        A pool that goes on without a server promises what only the server has once it is there.
+        """
+        if member.state != "joining":
+            return True
+        local = self.engine.members[0].description
+        if member.description is None or local is None:
+            return False
+        return member in self.engine.placement.expected or not adds_promises(
+            member.description, local
+        )
 
     def _open(self) -> None:
         chosen, seats = self._settings, self._seats
@@ -167,13 +179,11 @@ class Pool:
         if description != member.description:
             with contextlib.suppress(OSError):
                 descriptions.remember(self._seats[member.index].key, description)
-        if self.descriptions and description not in self.descriptions:
-            for name in _SHARED_LIMITS:
-                if description.info[name] < min(each.info[name] for each in self.descriptions):  # type: ignore[operator]
-                    return (
-                        f"{member.name} has a smaller CL_DEVICE_{name} than this program was told "
-                        "of, so it will join from the next run on."
-                    )
+        if self.shown and (name := shortfall(description, self.shown)):
+            return (
+                f"{member.name} does not match the CL_DEVICE_{name} that this program was told "
+                "of, so it will join from the next run on."
+            )
         return ""
 
     def submitted(self) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from outboard.engine import promise
 from outboard.protocol import analysis as a
 from outboard.protocol import messages as m
 
@@ -48,11 +49,23 @@ class Analysis:
 
     def summarise(self, program: Program) -> bool:
         """Ask for a program's summary, once. True when it has come, or never will."""
-        if self.enabled and program not in self._begun:
-            self._begun.add(program)
-            self._open.add(program)
-            self._analyse(program, None)
+        if program not in self._begun:
+            if self.enabled and self._provable():
+                self._begun.add(program)
+                self._open.add(program)
+                self._analyse(program, None)
+            else:
+                self._unanalysed(program)
         return program not in self._open
+
+    def _provable(self) -> bool:
+        return all(promise.provable(member.description) for member in self._engine.members)
+
+    def _unanalysed(self, program: Program) -> None:
+        """Nothing shows that members would make the same code of it, so it stays on one."""
+        self._open.discard(program)
+        if not promise.same_compiler([member.description for member in self._engine.members]):
+            program.pinned |= program.usage.may_differ
 
     def _analyse(self, program: Program, macros: list[dict[str, int | None]] | None) -> None:
         self.outbox.append(a.Analyse(program.id, program.recipe, macros))
@@ -68,6 +81,8 @@ class Analysis:
         self._open.discard(program)
         if isinstance(answer, a.Analysed):
             program.pinned |= not answer.portable
+            if not answer.kernels and program not in self._surveyed:
+                self._unanalysed(program)
             if answer.parts and not program.parts:
                 program.parts = self._engine.programs.new(answer.parts)
             program.outlines = answer.kernels
@@ -78,7 +93,8 @@ class Analysis:
 
     def _survey(self, program: Program) -> None:
         """Ask each member for its own values of the macros that the source tests."""
-        members = self._engine.placement.usable
+        lacking = partial(self._engine.programs.promise.lacking, usage=program.usage)
+        members = [each for each in self._engine.placement.usable if not lacking(each.description)]
         survey = _Survey(program, len(members))
         probe = m.Probe(self._surveyed[program], program.recipe.units[0].options)
         for member in members:
@@ -91,17 +107,17 @@ class Analysis:
         if not self._probes.get(member):
             raise m.ProtocolError("it sent macros that nobody asked for")
         survey = self._probes[member].popleft()
-        survey.answers.append(values)
+        survey.answers.append(values and self._engine.programs.promise.macros(values))
         if len(survey.answers) == survey.members and survey.program in self._begun:
             known = [each for each in survey.answers if each is not None]
             if len(known) == survey.members:
                 self._analyse(survey.program, known)
             else:
-                self._open.discard(survey.program)
+                self._unanalysed(survey.program)
 
     def joined(self) -> None:
-        """A summary that rests on members' macros does not hold for a newcomer."""
-        for program in list(self._surveyed):
+        """A summary that rests on members' macros or their width may not hold for a newcomer."""
+        for program in list(self._surveyed if self._provable() else self._begun):
             self.discard(program)
             self.summarise(program)
 
@@ -147,6 +163,7 @@ class Analysis:
             self._reset(program)
         if asked:
             self._begun.add(asked[0][0])
+            self._unanalysed(asked[0][0])
 
     def discard(self, program: Program) -> None:
         if program in self._begun:

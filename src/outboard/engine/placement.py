@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 from itertools import count
 from math import prod
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from outboard.engine.engine import Engine
     from outboard.engine.launch import Launching
     from outboard.engine.member import Member
-    from outboard.engine.program import Kernel
+    from outboard.engine.program import Kernel, Program
     from outboard.engine.task import Task
 
 _WORTH_A_PROOF = 65536
@@ -125,14 +124,22 @@ class Placement:
         pooled = len(self._engine.members) > 1
         if pooled and launch.group is None:
             launch.group = self._group(launch)
+        summarised = not pooled or self._engine.analysis.summarise(program)
         if program.pinned:
             program.home = program.home or program.last
-        members = [member for member in self.usable if _fits(member, launch)]
-        unsettled = len(members) < len(self.expected) and (
-            self.expected != self.usable or self._engine.programs.awaited(program)
+        able = [member for member in self.usable if _fits(member, launch)]
+        members = self._keeping_promise(launch.kernel, able)
+        unsettled = (not members or len(members) < len(self.expected)) and (
+            self.expected != self.usable or self._engine.programs.awaited(program) or not summarised
         )
-        if self.policy == "split" and (unsettled or not self._engine.analysis.summarise(program)):
+        if self.policy == "split" and (unsettled or not summarised):
             return False
+        if able and not members and not unsettled:
+            self._engine.say(
+                f"kernel {launch.kernel.name} may rely on lock-step execution, and no device of "
+                "the kind that this program was shown is left. Run the program again."
+            )
+            return launch.fail(cl.OUT_OF_RESOURCES)
         if not members or (self.policy == "split" and not any(each.remote for each in self.usable)):
             return self._wait_or_fail(launch, unsettled, f"kernel {launch.kernel.name}")
         if self.auto:
@@ -146,6 +153,27 @@ class Placement:
             launch.binding.settled = (self.usable, launch.group)
         return self._whole(launch, member)
 
+    def _keeping_promise(self, kernel: Kernel, able: list[Member]) -> list[Member]:
+        """Those of the `able` on which the kernel means what the program takes it to mean."""
+        programs, program = self._engine.programs, kernel.program
+        members = [
+            member
+            for member in able
+            if programs.promise.may_run(
+                member.description, program.usage, kernel.signatures[member], kernel.outline
+            )
+        ]
+        if len(members) > 1 and self._may_be_pinned(program):
+            # Such programs may share a layout that the compiler chooses, so they share a member.
+            others = (other.last for other in programs if other.last and self._may_be_pinned(other))
+            home = program.last or next(others, None)
+            return [member for member in members if member is home] or members
+        return members
+
+    def _may_be_pinned(self, program: Program) -> bool:
+        summarised = self._engine.analysis.summarise(program)
+        return program.pinned or (not summarised and program.usage.may_differ)
+
     def _wait_or_fail(self, task: Task, wait: bool, what: str) -> bool:
         if wait:
             return False
@@ -158,10 +186,6 @@ class Placement:
 
     def _planned(self, auto: Auto, launch: Launching, members: list[Member]) -> bool:
         engine, program = self._engine, launch.kernel.program
-        # Until its summary has come, a program may yet turn out to be pinned.
-        unknown = program.last in members and not engine.analysis.summarise(program)
-        if program.last and unknown and _may_test_macros(program.encoded):
-            return auto.place(launch, [program.last], [])
         if len(members) == len(engine.members) or program.home:
             return auto.place(launch, members, [])
         awaited = [
@@ -198,7 +222,9 @@ class Placement:
             return False
         if not runnable:
             self._decide(launch, proof.obstacle or "it cannot be split")
-            return launch.run_whole(servers[0] if on_servers >= 0.5 else members[0])
+            member = servers[0] if on_servers >= 0.5 else members[0]
+            self.going_to(launch, member)
+            return launch.run_whole(member)
         self._decide(launch, "the policy")
         parts = [(member, [part]) for member, part in zip(members, proof.parts, strict=False)]
         return launch.run_split(proof, parts)
@@ -229,11 +255,6 @@ class Placement:
             if any(signature.required_group):
                 return signature.required_group[: len(launch.size)]
         return _dividing(launch.size, min([_GROUP_ITEMS, *[s.group_limit for s in signatures]]))
-
-
-@lru_cache(16)
-def _may_test_macros(recipe: bytes) -> bool:
-    return bool(re.search(rb"(?:#|%:)[\s\\]*(?:if|el|/)|__(?:OPENCL|clang|GNUC)", recipe))
 
 
 @lru_cache(256)

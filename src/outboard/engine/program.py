@@ -15,6 +15,7 @@ from outboard.config.limits import CRASHES, INLINE_BYTES, SOURCE_BYTES
 from outboard.engine.habits import Habit
 from outboard.engine.journal import Prepared
 from outboard.engine.member import Member
+from outboard.engine.promise import Promise, Usage
 from outboard.engine.task import Ticket
 from outboard.protocol import messages as m
 from outboard.protocol.analysis import Outline, Proof
@@ -57,6 +58,7 @@ class Program:
         self.recipe = recipe
         self.encoded = m.encode(recipe)
         self.digest = blake3(self.encoded).hexdigest(16)
+        self.usage = Usage(recipe)
         self.ticket = ticket
         self.built = m.Built(identity, cl.BUILD_PROGRAM_FAILURE, "")
         self.kernels: dict[str, Kernel] = {}
@@ -65,6 +67,7 @@ class Program:
         self.sent = 0
         """A bit for each member whose present session has been asked to build it."""
         self.sent_at: dict[Member, float] = {}
+        self.cache_keys: dict[Member, str] = {}
         self.answers: dict[Member, m.Built] = {}
         self.parts: Program | None = None
         """The rewritten program that parts run from, for kernels that need one."""
@@ -79,6 +82,8 @@ class Programs:
     def __init__(self, engine: Engine, cache: BuildCache | None) -> None:
         self._engine = engine
         self._cache = cache
+        self.promise = Promise()
+        """What the program has been told of the device. The driver sets it before any build."""
         self._ids = count(1)
         self._live: dict[int, Program] = {}
 
@@ -97,7 +102,12 @@ class Programs:
         self._live[program.id] = program
         for member in self._engine.placement.usable:
             answer = program.answers.get(member)
-            if not program.sent & member.bit and not (answer and answer.status):
+            if program.sent & member.bit or (answer and answer.status):
+                continue
+            if lacking := self.promise.lacking(member.description, program.usage):
+                log = f"error: this program needs {lacking}, which {member.name} lacks."
+                self._accept(program, member, m.Built(program.id, cl.BUILD_PROGRAM_FAILURE, log))
+            else:
                 self._send(program, member)
         self.settle(program)
 
@@ -105,13 +115,15 @@ class Programs:
         program.sent |= member.bit
         member.building.append(program.id)
         program.sent_at[member] = self._engine.now()
-        if len(program.encoded) <= INLINE_BYTES:
-            member.outbox.append((m.Build(program.id, program.encoded), None))
+        encoded = m.encode(self.promise.as_built(program.recipe, member.description))
+        program.cache_keys[member] = blake3(encoded + m.encode(member.description)).hexdigest(16)
+        if len(encoded) <= INLINE_BYTES:
+            member.outbox.append((m.Build(program.id, encoded), None))
         else:
-            payload = copy_of(program.encoded, self._engine.arena)
+            payload = copy_of(encoded, self._engine.arena)
             member.outbox.append((m.Build(program.id, None), payload))
         member.bulky = True
-        if self._cache and (built := self._cache.get(_cache_key(program, member))):
+        if self._cache and (built := self._cache.get(program.cache_keys[member])):
             self._accept(program, member, built)
 
     def answered(self, member: Member, built: m.Built) -> None:
@@ -123,7 +135,7 @@ class Programs:
                 names = tuple(each.name for each in built.kernels)
                 journal.append(Prepared(member.index, *times, names))
             if self._cache and not built.status and member not in program.answers:
-                self._cache.put(_cache_key(program, member), built)
+                self._cache.put(program.cache_keys[member], built)
             self._accept(program, member, built)
             self.settle(program)
 
@@ -141,7 +153,9 @@ class Programs:
         """Finish a build at its first success, or when no member is left that might succeed."""
         if not program.ticket:
             return
-        answers = list(program.answers.values())
+        # A compiler's log comes ahead of the reason why a member was not asked.
+        asked_first = sorted(program.answers, key=lambda member: member not in program.sent_at)
+        answers = [program.answers[member] for member in asked_first]
         if success := next((built for built in answers if not built.status), None):
             self._finish(program, success)
         elif not self.awaited(program):
@@ -151,8 +165,8 @@ class Programs:
 
     def awaited(self, program: Program) -> bool:
         """Whether some member's verdict is still to come."""
-        placement = self._engine.placement
-        return any(member not in program.answers for member in placement.expected)
+        members = self._engine.members
+        return any(each.state != "gone" and each not in program.answers for each in members)
 
     def _finish(self, program: Program, built: m.Built) -> None:
         program.built = built
@@ -192,10 +206,6 @@ class Programs:
     def disown(self, member: Member) -> None:
         for program in self:
             program.sent &= ~member.bit
-
-
-def _cache_key(program: Program, member: Member) -> str:
-    return blake3(program.digest.encode() + m.encode(member.description)).hexdigest(16)
 
 
 def _element(type_name: str) -> int:

@@ -114,6 +114,9 @@ def info(device: Native) -> dict[str, int | str | list[int]]:
             with suppress(cl.Error):
                 if (value := _plain(device.get_info(code))) is not None:
                     answers[name.removeprefix("DEVICE_")] = value
+    # PoCL writes half of this answer, and leaves the rest as it found it.
+    if isinstance(capabilities := answers.get("DEVICE_ENQUEUE_CAPABILITIES"), int):
+        answers["DEVICE_ENQUEUE_CAPABILITIES"] = capabilities & 0xFFFFFFFF
     if size := device_size(device, constants.DEVICE_PRINTF_BUFFER_SIZE):
         answers["PRINTF_BUFFER_SIZE"] = min(size, PRINTED_BYTES)
     return answers

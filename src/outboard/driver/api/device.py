@@ -10,7 +10,7 @@ from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.driver import host, lock
 from outboard.driver.api.base import Handles, entry, give_list, require, unlocked
-from outboard.driver.description import OPENCL_VERSION, version
+from outboard.driver.description import version
 from outboard.driver.host import text, uint, ulong, word, words
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.device import device
@@ -26,7 +26,7 @@ _PLATFORM = Table(
     cl.INVALID_VALUE,
     {
         cl.PLATFORM_PROFILE: text("FULL_PROFILE"),
-        cl.PLATFORM_VERSION: text(f"{OPENCL_VERSION} {VERSION}"),
+        cl.PLATFORM_VERSION: text(f"OpenCL 3.0 Outboard {VERSION}"),
         cl.PLATFORM_NUMERIC_VERSION: uint(version(3, 0)),
         cl.PLATFORM_NAME: text("Outboard"),
         cl.PLATFORM_VENDOR: text("Outboard"),
@@ -39,9 +39,6 @@ _PLATFORM = Table(
 
 # The driver's own answers. Those that neither it nor the members give are of absent features.
 _OWN = {
-    "VERSION": OPENCL_VERSION,
-    "NUMERIC_VERSION": version(3, 0),
-    "OPENCL_C_VERSION": "OpenCL C 1.2 Outboard",
     "LATEST_CONFORMANCE_VERSION_PASSED": "v0000-01-01-00",
     "AVAILABLE": True,
     "COMPILER_AVAILABLE": True,

@@ -3,12 +3,16 @@
 import os
 from typing import Any
 
+from msgspec.structs import replace
+
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.config.say import say
 from outboard.driver import description, host
 from outboard.driver.objects.base import handles
 from outboard.driver.pool import pool
+from outboard.engine.promise import Promise
+from outboard.protocol.messages import Signature
 
 
 class Device:
@@ -17,6 +21,7 @@ class Device:
         self.handle = 0
         self.info: dict[str, Any] = {}
         self.formats: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        self.promise = Promise()
         self._type = 0
         self._refused = 0
         """The types that the program has asked for in vain."""
@@ -28,15 +33,24 @@ class Device:
         (handles.dispatch,) = host.read_words(platform, 1)
         self.handle = handles.take()
 
-    def start(self, *, everyone: bool = False) -> None:
+    def start(self) -> None:
         """Starts the pool. The first description stands for as long as the program runs."""
-        pool.start(everyone=everyone)
+        pool.start()
         if not self.info:
-            self.formats = description.merge_formats(pool.descriptions)
-            self.info = description.merge_info(
-                pool.descriptions, pool.sole_server, self._known_type()
+            self.formats = description.merge_formats(pool.descriptions + pool.absent)
+            self.info = pool.shown = description.merge_info(
+                pool.descriptions, pool.sole_server, self._known_type(), pool.absent
+            )
+            self.promise = pool.engine.programs.promise = description.promise(
+                self.info, pool.descriptions + pool.absent, len(pool.engine.members) == 1
             )
             self._type = self.info["TYPE"]
+
+    def presented(self, signature: Signature) -> Signature:
+        """Any member may have answered a build, but programs read a warp's size off a kernel."""
+        if all(map(self.promise.is_shown_kind, pool.descriptions)):
+            return signature
+        return replace(signature, group_multiple=self.info["PREFERRED_WORK_GROUP_SIZE_MULTIPLE"])
 
     def is_among(self, types: int, *, counting: bool) -> bool:
         """Whether a program that asks for these types finds the device."""
@@ -54,7 +68,7 @@ class Device:
             if counting and "OUTBOARD_PYTHON" not in os.environ:
                 return True
             try:
-                self.start(everyone=True)
+                self.start()
             except CLError:
                 return False
         return bool(types & self._type)

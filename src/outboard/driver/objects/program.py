@@ -7,6 +7,7 @@ from outboard.config.say import printable, say
 from outboard.driver import sources
 from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.context import Context
+from outboard.driver.objects.device import device
 from outboard.driver.pool import pool
 from outboard.engine.program import Program as Code
 from outboard.protocol.messages import Recipe, Signature, encode
@@ -89,7 +90,7 @@ class Program(Object):
         self.has_argument_info = any(o is None or "-cl-kernel-arg-info" in o for o in asked)
         if self.binary_type() == cl.PROGRAM_BINARY_TYPE_EXECUTABLE:
             self.code = code
-            self.signatures = {signature.name: signature for signature in built.kernels}
+            self.signatures = {each.name: device.presented(each) for each in built.kernels}
         else:
             pool.engine.forget(code)
         return 0
