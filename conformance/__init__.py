@@ -1,1 +1,1 @@
-"""Runs an outside OpenCL suite natively and through Outboard, and lists the differences."""
+"""Runs others' OpenCL suites and applications natively and through Outboard, and compares."""

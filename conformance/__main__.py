@@ -1,26 +1,30 @@
-"""Run suites natively and through Outboard, and list what passes natively but not through it.
+"""Run suites and applications natively and through Outboard, and list the differences.
 
-Results are kept, and a case that has one is not run again unless --again says so. The exit status
-is 1 if there is a difference.
+A suite's results are kept, and a case that has one is not run again unless --again says so. An
+application always runs. The exit status is 1 if there is a difference.
 """
 
 import argparse
 import re
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import ROOT, Rig, parser, table
+from conformance.applications import APPLICATIONS
+from conformance.comparison import Comparison
 from conformance.results import WAYS, Difference, Results
 from conformance.suites import SUITES, Cases
 
 
 def main() -> int:
-    options = parser(__doc__, SUITES)
+    options = parser(__doc__, SUITES | APPLICATIONS)
     add = options.add_argument
-    add("--at", type=Path, metavar="FOLDER", help="the built CTS, or pyopencl's unpacked source")
+    add("--at", type=Path, metavar="FOLDER", help="the built CTS or FluidX3D, or pyopencl's source")
     add("--only", default="", metavar="REGEX", help="run only the cases that match")
-    add("--ways", nargs="*", choices=list(WAYS)[1:], default=["remote", "local"])
+    usual = "default: remote and local for a suite; remote, split and auto for an application"
+    add("--ways", nargs="*", choices=list(WAYS)[1:], help=usual)
     add("--again", choices=["differences", "outboard", "all"])
     add("--results", type=Path, default=ROOT / "build/conformance", metavar="FOLDER")
     add("--limit", type=float, default=300, metavar="SECONDS", help="for each case")
@@ -28,28 +32,59 @@ def main() -> int:
         "--warm", action="store_true", help="for timing: fill the compiler's cache, rest the server"
     )
     add("--device", metavar="NAME", help="the server's device")
+    add("--local", metavar="NAME", help="the client's device, for an application")
     add("--verbose", action="store_true", help="show each differing case's command and output")
     chosen = options.parse_args()
-    rows: list[list[object]] = []
-    differing: list[list[object]] = []
+    suites = [name for name in chosen.parts if name in SUITES]
+    applications = [name for name in chosen.parts if name in APPLICATIONS]
     serve = ["--device", chosen.device] if chosen.device else []
     with Rig(serve, folder=chosen.results.absolute() / "state") as rig:
-        for name in chosen.parts:
-            cases = _cases(name, chosen)
-            native = _results(rig, name, "native", cases, chosen)
-            passes = len(native.passed(cases))
-            for way in ["native", *chosen.ways]:
-                results = _results(rig, name, way, cases, chosen, native)
-                differences = results.differences(native, cases)
-                seconds = sum(results.cases[case].seconds for case in cases)
-                rows.append([name, way, f"{passes - len(differences)} of {passes}", seconds])
-                differing += [[name, way, *difference] for difference in differences]
-                if chosen.verbose:
-                    _explain(differences, results, cases)
+        failed = bool(suites) and _suites(rig, suites, chosen)
+        failed |= bool(applications) and _applications(rig, applications, chosen)
+    return int(failed)
+
+
+def _suites(rig: Rig, names: list[str], chosen: argparse.Namespace) -> bool:
+    rows: list[list[object]] = []
+    differing: list[list[object]] = []
+    ways = ["remote", "local"] if chosen.ways is None else chosen.ways
+    for name in names:
+        cases = _cases(name, chosen)
+        native = _results(rig, name, "native", cases, chosen)
+        passes = len(native.passed(cases))
+        for way in ["native", *ways]:
+            results = _results(rig, name, way, cases, chosen, native)
+            differences = results.differences(native, cases)
+            seconds = sum(results.cases[case].seconds for case in cases)
+            rows.append([name, way, f"{passes - len(differences)} of {passes}", seconds])
+            differing += [[name, way, *difference] for difference in differences]
+            if chosen.verbose:
+                _explain(differences, results, cases)
     table(["suite", "way", "native passes that pass", "seconds"], rows)
     if differing:
         table(["suite", "way", "case", "test", "native", "through Outboard"], differing)
-    return 1 if differing else 0
+    return bool(differing)
+
+
+def _applications(rig: Rig, names: list[str], chosen: argparse.Namespace) -> bool:
+    alike = not (chosen.device or chosen.local)
+    comparison = Comparison(rig, chosen.limit, chosen.at, chosen.local, alike)
+    ways = ["remote", "split", "auto"] if chosen.ways is None else chosen.ways
+    endings = []
+
+    def rows() -> Iterator[list[object]]:
+        for name in names:
+            for way, run, launches, error, fault in comparison.trials(APPLICATIONS[name], ways):
+                measured = [None] * 4 if way == "native" else [f"{error:.2g}", *launches]
+                yield [name, way, fault or "pass", *measured, run.seconds]
+                if fault:
+                    endings.append(f"{name}, {way}:\n{run.output[-2000:]}{run.errors[-2000:]}")
+
+    head = "application; way; outcome; error; local launches; server's; of both, parts; seconds"
+    table(head.split("; "), rows())
+    if chosen.verbose:
+        print(*endings, sep="\n")
+    return bool(endings)
 
 
 def _cases(name: str, chosen: argparse.Namespace) -> Cases:

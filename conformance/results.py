@@ -17,6 +17,8 @@ WAYS = {
     "local": ("local", None),
     "remote": ("remote", None),
     "wifi": ("remote", "wifi"),
+    "split": ("split=0.5", None),
+    "auto": ("auto", "lan"),
 }
 """The policy and the link of each."""
 
