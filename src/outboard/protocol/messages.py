@@ -43,6 +43,8 @@ class Description(Value):
     """Image formats: image type, access (one `CL_MEM_*` flag), channel order, channel type."""
     others: tuple[int, ...] = ()
     """With a server's best device: the numbers by which a hello asks for its other ones."""
+    extra: dict[int, bytes] = {}
+    """Its answers to the queries that extensions add, by code, as the driver gave them."""
 
 
 class Unit(Value):
@@ -75,6 +77,19 @@ class Parameter(Value):
     """The size that a `value` must have, or 0 where the driver takes any."""
 
 
+class SubGroups(Value):
+    """How a member divides a kernel's work-groups into sub-groups."""
+
+    size: int
+    """The most work-items in one; 0 if it is a whole row of the work-group, however long."""
+    by_rows: bool
+    """Whether each row of the work-group begins a new one."""
+    shrinks: bool
+    """Whether a work-group that is too small to fill one is said to have a smaller one."""
+    fixed: dict[int, int]
+    """Answers that do not depend on the work-group, by query."""
+
+
 class Signature(Value):
     name: str
     parameters: tuple[Parameter, ...]
@@ -84,6 +99,7 @@ class Signature(Value):
     required_group: tuple[int, int, int]
     local_memory: int
     private_memory: int
+    sub_groups: SubGroups | None = None
 
     def largest_group(self, device: Description) -> int:
         """NVIDIA's driver says 256 for every kernel but runs more, and programs count on that."""
@@ -226,6 +242,7 @@ class Built(Value, tag=18):
     kernels: tuple[Signature, ...] = ()
     stateful: bool = False
     """Whether it has program-scope variables, which tie it to one member."""
+    variable_bytes: int = 0
 
 
 class Macros(Value, tag=19):
