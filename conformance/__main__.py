@@ -67,8 +67,7 @@ def _suites(rig: Rig, names: list[str], chosen: argparse.Namespace) -> bool:
 
 
 def _applications(rig: Rig, names: list[str], chosen: argparse.Namespace) -> bool:
-    alike = not (chosen.device or chosen.local)
-    comparison = Comparison(rig, chosen.limit, chosen.at, chosen.local, alike)
+    comparison = Comparison(rig, chosen.limit, chosen.at, chosen.local, chosen.device)
     ways = ["remote", "split", "auto"] if chosen.ways is None else chosen.ways
     endings = []
 

@@ -41,6 +41,8 @@ class Application(NamedTuple):
     env: dict[str, str] = {}
     native: dict[str, str] = {}
     """Further variables that it needs before it will run natively."""
+    exact: bool = True
+    """Whether one driver always gives it the same bytes. If not, the tolerance always holds."""
 
     def take(self, folder: Path) -> Arrays:
         """Read and delete the results, so that no later run can be credited with them."""
@@ -128,7 +130,8 @@ APPLICATIONS = {
     "hashcat": Application(
         _hashcat, 0, "results.txt", lambda path: {"password": np.fromfile(path, np.uint8)}
     ),
-    "openmm": Application(_script("openmm_water.py"), 1e-3),
+    # Its sums of energy vary from run to run, and it picks its FFT's kernels by vendor.
+    "openmm": Application(_script("openmm_water.py"), 1e-3, exact=False),
     "silx": Application(_script("silx_sift.py", pictures=6), 1e-3),
     "darktable": Application(
         _darktable,
@@ -137,6 +140,7 @@ APPLICATIONS = {
         _read_pfm,
         # PoCL 3.1 does not understand the quotes in darktable's own -I option.
         native={"POCL_EXTRA_BUILD_FLAGS": "-I/usr/share/darktable/kernels"},
+        exact=False,  # It asks for -cl-fast-relaxed-math, so a kernel's parts may round otherwise.
     ),
     "gegl": Application(
         _gegl,

@@ -32,9 +32,8 @@ class Comparison(NamedTuple):
     limit: float
     at: Path | None
     local: str | None
-    """The client's device."""
-    alike: bool
-    """Whether every member has the native run's driver, so that results must be equal bytes."""
+    server: str | None
+    """Each member's device, if it is not the one that the native run takes."""
 
     def trials(self, application: Application, ways: Sequence[str]) -> Iterator[Trial]:
         """The native run comes first. If it fails, there is nothing to compare with."""
@@ -44,9 +43,15 @@ class Comparison(NamedTuple):
         for way in [] if fault else ways:
             run, found, ran = self._run(application, way)
             error, worst = difference(expected, found)
-            wrong = error > (0 if self.alike else application.tolerance)
+            wrong = error > self._tolerance(application, way)
             fault = _failure(run, found) or (f"{worst} differs" if wrong else _idle(way, ran))
             yield Trial(way, run, ran, error, fault)
+
+    def _tolerance(self, application: Application, way: str) -> float:
+        """On the native run's own driver, most applications must give equal bytes."""
+        policy, _ = WAYS[way]
+        foreign = (self.local and policy != "remote") or (self.server and policy != "local")
+        return application.tolerance if foreign or not application.exact else 0
 
     def _run(self, application: Application, way: str) -> tuple[Run, Arrays, Launches]:
         rig, (policy, link) = self.rig, WAYS[way]
