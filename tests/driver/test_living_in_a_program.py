@@ -59,7 +59,7 @@ def test_a_python_without_outboard_borrows_it_and_stays_light(run):
     script = """if True:
         import ctypes, sys
         cl = ctypes.CDLL("libOpenCL.so.1")
-        assert cl.clCreateContextFromType(None, ctypes.c_uint64(4), None, None, None)
+        assert cl.clCreateContextFromType(None, ctypes.c_uint64(1), None, None, None)
         print(sys.path[0], *{"ssl", "numpy", "pyopencl", "asyncio", "clang"} & set(sys.modules))
     """
     assert run([sys.executable, "-S", "-c", script]).stdout == "\n"

@@ -216,6 +216,27 @@ def test_includes_mean_the_clients_files(api, tmp_path, monkeypatch):
     assert api.result(api.program(source + STORE, options)) == 654321
 
 
+@pytest.mark.parametrize(
+    "directive",
+    [
+        '#include \\\n  "seven.h"',
+        '#inc\\\r\nlude "sev\\\r\nen.h"',
+        "# /* a\n b */ include /* c */ <seven.h> // d",
+        '/* a\n b */ #include "seven.h"',
+        '%:include "seven.h"',
+        '??=include ??/\n"seven.h"',
+        '#define NAME \\\n "seven.h" /* a */\n#include \\\n NAME',
+        '#if __has_include( \\\n"seven.h")\n#define SEVEN 7\n#endif',
+        '#define HAS(x) __has_include(x)\n#if HAS("seven.h")\n#define SEVEN 7\n#endif',
+    ],
+)
+def test_an_include_is_found_however_it_is_spelled(api, tmp_path, directive):
+    write(tmp_path, {"seven.h": "#define SEVEN 7"})
+    source = f"{directive}\nenum {{ ANSWER = 100 * SEVEN + __LINE__ }};{STORE}"
+    lines = directive.count("\n") + 2
+    assert api.result(api.program(source, f"-I {tmp_path}")) == 700 + lines
+
+
 def test_only_included_files_travel(tmp_path):
     write(tmp_path, {"used.h": '#include "used.h"', "unused.h": "secret"})
     unit = sources.gather(b'#include "used.h"', f'-DA="x -Iy" -I{tmp_path} -DB=unused.h', {})

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
+from outboard.cl import text as source_text
 from outboard.config.limits import SOURCE_BYTES
 from outboard.protocol.messages import Unit
 
@@ -19,8 +20,10 @@ _WORD = r"""(?:\\.|"[^"]*"|'[^']*'|\S)+"""
 _FOLDER_OPTION = rf"(?:^|\s+)-I\s*(?P<folder>{_WORD})|{_WORD}"
 _MACRO_OPTION = rf"(?<!\S)-D\s*(\w+)=({_WORD})"
 _DIRECTIVE = rb"^(?:\xef\xbb\xbf)?(?>[ \t]|/\*[^\n]*?\*/)*#[ \t]*include\b[ \t]*"
-_LITERAL = rb"""(?m)(%s|__has_include *\( *)(?:"([^"\n]+)"|<([^>\n]+)>)""" % _DIRECTIVE
+_LITERAL = rb"""(?m)(%s|__has_include[ \t]*\([ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)""" % _DIRECTIVE
 _COMPUTED = rb"(?m)(%s)([A-Za-z_][^\r\n]*?)(?=//|/\*|\r|$)" % _DIRECTIVE
+_CONDITION = rb"(?m)^[ \t]*#[ \t]*(?:el)?if\b(.*)"
+_COMPUTED_TEST = rb"__has_include\s*\(\s*\w"
 _FILE_NAME = rb'(?<=")[^"]+(?=")|[\w./+-]+'
 _DEFINITION = rb"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+([^\r\n]*)"
 
@@ -45,7 +48,7 @@ def gather(source: bytes, options: str, given: dict[str, bytes]) -> Unit:
         options = re.sub(_FOLDER_OPTION, take_folder, options).strip()
     if len(source) + len(options) > SOURCE_BYTES:
         raise TooLarge
-    if b"include" not in source:
+    if b"include" not in source_text.spliced(source):
         return Unit(source, options)
     files = _Files(source, options, given, [*folders, os.curdir])
     return Unit(files.texts.pop(""), options, files.texts)
@@ -53,6 +56,23 @@ def gather(source: bytes, options: str, given: dict[str, bytes]) -> Unit:
 
 def _unquoted(word: str) -> str:
     return re.sub(r"""\\([ "'])|"([^"]*)"|'([^']*)'""", lambda m: m[m.lastindex or 0], word)
+
+
+def _plainly(text: bytes) -> bytes:
+    """Spells out each include that a continuation, a comment, a trigraph or a digraph hides."""
+
+    def wanted(line: bytes) -> list[bytes]:
+        literal = [quoted or bracketed for _, quoted, bracketed in re.findall(_LITERAL, line)]
+        return literal + [name.strip() for _, name in re.findall(_COMPUTED, line)]
+
+    pieces, at = [], 0
+    for line in source_text.lines(text):
+        if b"include" in source_text.spliced(line[0]):
+            plain = source_text.code(line[0])
+            if wanted(plain) and wanted(plain) != wanted(line[0]):
+                pieces += [text[at : line.start()], plain, b"\n" * line[0].count(b"\n")]
+                at = line.end()
+    return b"".join([*pieces, text[at:]])
 
 
 class _Files:
@@ -66,6 +86,9 @@ class _Files:
         self._size = len(source) + len(options)
         self._names: dict[str, str] = {}
         self._unread = [("", "")]
+        self._tests_computed = False
+        self._defining: set[str] = set()
+        """The texts whose macros have been read, which only a computed name calls for."""
         self._macros: defaultdict[bytes, list[bytes]] = defaultdict(list)
         for macro, value in re.findall(_MACRO_OPTION, options):
             self._macros[macro.encode()].append(os.fsencode(_unquoted(value)))
@@ -84,26 +107,41 @@ class _Files:
             found = self._find(os.fsdecode(match[2] or match[3]), path if match[2] else "")
             return b'%s"%s"' % (match[1], self._take(found).encode()) if found else match[0]
 
-        for macro, value in re.findall(_DEFINITION, self.texts[name]):
-            self._macros[macro].append(value)
-        self.texts[name] = re.sub(_LITERAL, rewrite, self.texts[name])
+        if b"include" in (spliced := source_text.spliced(self.texts[name])):
+            self._tests_computed |= bool(re.search(_COMPUTED_TEST, spliced))
+            self.texts[name] = re.sub(_LITERAL, rewrite, _plainly(self.texts[name]))
 
     def _follow_computed(self, name: str, path: str) -> None:
         def rewrite(match: re.Match[bytes]) -> bytes:
-            texts = islice(self._expansions(match[2], frozenset()), _EXPANSIONS)
-            words = {os.fsdecode(word) for text in texts for word in re.findall(_FILE_NAME, text)}
-            for word in sorted(words):
-                if not (found := self._find(word, path)):
-                    continue
-                copy = b'"%s"' % self._take(found).encode()
-                if os.path.isabs(word) or os.pardir in word.split("/"):
-                    if sum("/" in other for other in words) == 1:
-                        return match[1] + copy
-                else:  # The compiler makes the choice, and finds a file that leads to the copy.
-                    self.texts.setdefault(os.path.normpath(word), b"#include %s\n" % copy)
-            return match[0]
+            copy = self._offer(match[2], path)
+            return match[1] + copy if copy else match[0]
 
         self.texts[name] = re.sub(_COMPUTED, rewrite, self.texts[name])
+        if self._tests_computed:
+            for condition in re.findall(_CONDITION, source_text.code(self.texts[name])):
+                self._offer(condition, path)
+
+    def _offer(self, expression: bytes, includer: str) -> bytes | None:
+        """Takes the files that macros may name. Gives the quoted name to use instead, if any."""
+        self._read_macros()
+        texts = islice(self._expansions(expression, frozenset()), _EXPANSIONS)
+        words = {os.fsdecode(word) for text in texts for word in re.findall(_FILE_NAME, text)}
+        for word in sorted(words):
+            if not (found := self._find(word, includer)):
+                continue
+            copy = b'"%s"' % self._take(found).encode()
+            if os.path.isabs(word) or os.pardir in word.split("/"):
+                if sum("/" in other for other in words) == 1:
+                    return copy
+            else:  # The compiler makes the choice, and finds a file that leads to the copy.
+                self.texts.setdefault(os.path.normpath(word), b"#include %s\n" % copy)
+        return None
+
+    def _read_macros(self) -> None:
+        for name in sorted(self.texts.keys() - self._defining):
+            self._defining.add(name)
+            for macro, value in re.findall(_DEFINITION, source_text.code(self.texts[name])):
+                self._macros[macro].append(value)
 
     def _expansions(self, text: bytes, used: frozenset[bytes]) -> Iterator[bytes]:
         """What `text` may become, with each definition of the plain macros in it."""
