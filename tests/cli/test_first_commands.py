@@ -66,7 +66,7 @@ def test_devices_and_doctor_see_a_good_set_up(outboard, server):
     checked = outboard("doctor", "--server", server.address, OUTBOARD_TOKEN=server.token)
     assert checked.returncode == 0
     good = {line.split()[1] for line in checked.stdout.splitlines() if line.startswith("ok")}
-    assert good >= {"loader", "libpython", "driver", "server"}
+    assert good >= {"loader", "libpython", "driver", "run", "serve", "server"}
 
 
 def test_doctor_names_a_broken_driver_and_a_silent_server(outboard, server, tmp_path):
@@ -76,10 +76,24 @@ def test_doctor_names_a_broken_driver_and_a_silent_server(outboard, server, tmp_
         address = "{}:{}".format(*closed.getsockname())
         variables = {"OCL_ICD_VENDORS": str(tmp_path), "OUTBOARD_TOKEN": server.token}
         result = outboard("doctor", "--server", address, **variables)
-    driver, remote = (line for line in result.stdout.splitlines() if line.startswith("FAULT"))
+    faults = [line for line in result.stdout.splitlines() if line.startswith("FAULT")]
+    assert [line.split()[1] for line in faults] == ["driver", "run", "serve", "server"]
+    driver, *_, remote = faults
     assert "libnot-installed.so does not load" in driver
     assert "Run `outboard serve` there" in remote
     assert result.returncode == 1
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_the_loaders_variable_may_name_one_file(outboard, tmp_path, relative):
+    """The `cpu` extra adds its driver through the loader's other variable, as this test does."""
+    library = presence.registered()[0]
+    (tmp_path / "one.icd").write_text(library)
+    named = "./one.icd" if relative else str(tmp_path / "one.icd")
+    variables = {"OCL_ICD_VENDORS": named, "OCL_ICD_FILENAMES": "libnot-installed.so"}
+    assert "  0  " in outboard("devices", **variables).stdout
+    lines = outboard("doctor", **variables).stdout.splitlines()
+    assert {line.split()[1] for line in lines if line.startswith("ok")} >= {"run", "serve"}
 
 
 def test_once_installed_it_is_not_among_its_own_devices(outboard, tmp_path):

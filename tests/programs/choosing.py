@@ -88,7 +88,7 @@ def line_numbers():
     )
 
 
-WHICH = "#ifdef __SPIR__\n#define WHICH 1\n#else\n#define WHICH 2\n#endif\n"
+WHICH = "#ifndef POCL_DEVICE_ADDRESS_BITS\n#define WHICH 1\n#else\n#define WHICH 2\n#endif\n"
 """Rusticl's compiler says 1, and PoCL's 2."""
 
 

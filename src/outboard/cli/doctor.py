@@ -6,6 +6,7 @@ import os
 import select
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ from outboard.config import settings
 from outboard.config.say import UserError
 from outboard.driver import registration
 from outboard.protocol.messages import Lost, Ready, decode_replies
+from outboard.server.devices import Devices
 from outboard.transport import spawn
 from outboard.worker import confine, loader, presence
 
@@ -31,6 +33,14 @@ name = ctypes.create_string_buffer(99)
 if loader.clGetPlatformIDs(1, ctypes.byref(platform), None) == 0:
     loader.clGetPlatformInfo(platform, PLATFORM_NAME, ctypes.c_size_t(len(name)), name, None)
 print(name.value.decode())
+"""
+_MAKE_A_CONTEXT = """
+import ctypes
+from outboard.cl.constants import DEVICE_TYPE_ALL
+loader, status = ctypes.CDLL("libOpenCL.so.1"), ctypes.c_int()
+every = ctypes.c_uint64(DEVICE_TYPE_ALL)
+loader.clCreateContextFromType(None, every, None, None, ctypes.byref(status))
+raise SystemExit(bool(status.value))
 """
 
 
@@ -46,11 +56,12 @@ configure = devices.configure
 def run(arguments: argparse.Namespace) -> int:
     chosen = settings.load(servers=arguments.server)
     findings = []
-    for check in (_loader(), _libpython(), _drivers(chosen.device), _servers(chosen), _extras()):
+    local = (_drivers(chosen.device), _running(chosen.device), _serving(chosen.device))
+    for check in (_loader(), _libpython(), *local, _servers(chosen), _extras()):
         for finding in check:
             findings.append(finding)
             print("{:6} {:10} {}".format(*finding), flush=True)
-    if not any(f.verdict == "ok" and f.subject in ("driver", "server") for f in findings):
+    if not any(f.verdict == "ok" and f.subject in ("run", "serve", "server") for f in findings):
         print("There is no device to run on. Mend a driver or a server above.")
         return 1
     return int(any(finding.verdict == "FAULT" for finding in findings))
@@ -93,7 +104,7 @@ def _drivers(device: str) -> Iterator[Finding]:
             case Ready(description):
                 yield Finding("ok", "driver", f"{name}: {devices.summary(description)}")
             case Lost(reason):
-                yield Finding("FAULT", "driver", f"{name}: {reason.replace(loader.ADVICE, _MEND)}")
+                yield Finding("FAULT", "driver", f"{name}: {_mended(reason)}")
 
 
 def _first_word(device: str) -> object:
@@ -106,6 +117,49 @@ def _first_word(device: str) -> object:
             if frames := channel.receive():
                 return decode_replies(frames[0].body)[0]
     return Lost(f"it crashed or hung as it started. {_MEND}", "crash")
+
+
+def _running(device: str) -> Iterator[Finding]:
+    """Drivers that work one by one may not work together, so do as `outboard run` does."""
+    if not presence.libraries(device):
+        return
+    # With nothing remembered, a context waits until the local device has passed its trial.
+    with tempfile.TemporaryDirectory() as cache:
+        flags = ["--policy", "local", "--", sys.executable, "-c", _MAKE_A_CONTEXT]
+        try:
+            subprocess.run(
+                [sys.executable, "-m", "outboard", "run", *flags],
+                env=os.environ
+                | {"OUTBOARD_CACHE": cache, "OUTBOARD_REPORT": "", "OUTBOARD_TRACE": ""},
+                capture_output=True,
+                text=True,
+                timeout=_PATIENCE_SECONDS,
+                check=True,
+            )
+        except subprocess.TimeoutExpired:
+            yield Finding("FAULT", "run", f"the local device hung as it started. {_MEND}")
+        except subprocess.CalledProcessError as error:
+            cause = (error.stderr.strip().splitlines() or ["the program found no device."])[-1]
+            yield Finding("FAULT", "run", _mended(cause.removeprefix("outboard: ")))
+        else:
+            yield Finding("ok", "run", "programs under `outboard run` can use the local device")
+
+
+def _serving(device: str) -> Iterator[Finding]:
+    """A server's workers are confined, and get only part of the environment."""
+    if not presence.libraries(device):
+        return
+    with closing(Devices(device)) as served:
+        try:
+            found = ", ".join(map(devices.summary, served.start([]).values()))
+        except UserError as error:
+            yield Finding("FAULT", "serve", _mended(str(error)))
+        else:
+            yield Finding("ok", "serve", f"`outboard serve` would offer {found}")
+
+
+def _mended(reason: str) -> str:
+    return reason.replace(loader.ADVICE, _MEND)
 
 
 def _servers(chosen: settings.Settings) -> Iterator[Finding]:

@@ -28,7 +28,7 @@ def prepare(device: str | None) -> None:
     if not found:
         raise NoDevice(f"there is no file {device}. Check the path." if named else NO_DRIVER)
 
-    vendors, filenames = map(presence.original, LOADER_VARIABLES)
+    vendors, filenames = presence.original_vendors(), presence.original("OCL_ICD_FILENAMES")
     if named or not presence.registered():
         vendors, filenames = (found[0] if _open(found[0]) else vendors), ""
     elif extra := presence.cpu_extra():

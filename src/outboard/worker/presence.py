@@ -42,16 +42,32 @@ def original(variable: str) -> str:
     return os.environ.get(f"OUTBOARD_{variable}", os.environ.get(variable, ""))
 
 
+def anchor() -> None:
+    """Make a relative OCL_ICD_VENDORS absolute, since workers and programs change their folder."""
+    named = os.environ.get("OCL_ICD_VENDORS")
+    if named and os.path.exists(named) and not os.path.isfile(os.path.join(system.VENDORS, named)):
+        os.environ["OCL_ICD_VENDORS"] = os.path.join(os.getcwd(), named)
+
+
+def original_vendors() -> str:
+    """OCL_ICD_VENDORS, with a library in place of the `.icd` file that names it.
+
+    Given such a file's path and OCL_ICD_FILENAMES as well, pyopencl's loader finds nothing.
+    """
+    named = original("OCL_ICD_VENDORS")
+    if named.endswith(".icd") and not os.path.isdir(named):
+        return _named_by(os.path.join(system.VENDORS, named)) or _named_by(named) or named
+    return named
+
+
 def registered() -> list[str]:
     """The drivers that pyopencl's loader would find if Outboard were not there."""
-    vendors = original("OCL_ICD_VENDORS") or system.VENDORS
+    vendors = original_vendors() or system.VENDORS
     names = original("OCL_ICD_FILENAMES").split(":")
     if os.path.isdir(vendors):
         names += _listed_in(vendors)
         if pyopencl := _pyopencl_folder():
             names += _listed_in(os.path.join(pyopencl, ".libs"))
-    elif vendors.endswith(".icd"):
-        names.append(_named_by(os.path.join(system.VENDORS, vendors)) or _named_by(vendors))
     elif ".so" in vendors:
         names.append(vendors)
     return [name for name in dict.fromkeys(names) if _is_foreign_driver(name)]
