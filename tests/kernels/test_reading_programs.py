@@ -1,20 +1,22 @@
 """Outlines, macros and options, the program for parts, and the analyst's own process."""
 
+import signal
 import subprocess
 import sys
 
 import numpy as np
 import pyopencl as cl
 import pytest
+from msgspec.structs import replace
 
-from outboard.kernels import parts
 from outboard.kernels.analyst import Analyst
-from outboard.protocol.analysis import Analysed, Discard, Prove, Wanted, decode_answers
+from outboard.kernels.proof import extra_arguments
+from outboard.protocol.analysis import Analyse, Analysed, Discard, Prove, Wanted, decode_answers
 from outboard.protocol.frames import Frame
-from outboard.protocol.messages import encode
+from outboard.protocol.messages import Recipe, Unit, encode
 from outboard.transport import spawn
 from tests.kernels import host
-from tests.kernels.asking import A, B, analyse, kernel, question
+from tests.kernels.asking import A, B, analyse, kernel, question, words
 
 LAUNCH = Prove(1, "k", (A, B, bytes(4)), None, (64,), (8,), (0.5, 0.5))
 
@@ -59,7 +61,7 @@ def test_macros_in_conditionals_are_asked_for():
         ([{"X": 1, "cl_khr_fp64": 1}, {"X": 1, "cl_khr_fp64": None}], (True, False, False), True),
         ([{"X": None, "cl_khr_fp64": 1}], (False, True, False), True),
         ([{"X": 1, "cl_khr_fp64": 1}, {"X": None, "cl_khr_fp64": 1}], None, False),
-        ([], None, True),
+        ([], None, False),
     ],
 )
 def test_members_macros_decide_the_summary(members, writes, portable):
@@ -76,11 +78,81 @@ def test_members_macros_decide_the_summary(members, writes, portable):
         (kernel(""), "-funsigned-char"),
         (kernel(""), "-D 'unclosed"),
         ('#include "/dev/null"\n' + kernel(""), ""),
-        ("#if __has_builtin(x)\n#endif\n" + kernel(""), ""),
+        (kernel("a[X] = 1;"), "-DX='n'"),
+        ("#define CAT(a, b) a##b\n#if CAT(cl_khr_, fp64)\n#endif\n" + kernel(""), ""),
     ],
 )
-def test_source_that_cannot_be_trusted_has_no_summary(source, options):
-    assert analyse(source, options) == Analysed({})
+def test_source_that_cannot_be_trusted_has_no_summary_and_is_not_portable(source, options):
+    assert analyse(source, options) == Analysed({}, portable=False)
+
+
+def test_a_linked_program_is_not_portable():
+    recipe = Recipe((Unit(kernel("").encode(), ""),), "link")
+    assert Analyst().answer(Analyse(1, recipe, None)) == Analysed({}, portable=False)
+
+
+def on_clang(source):
+    """As if the one member's compiler had feature tests, and no other macro."""
+    answer = analyse(source)
+    if isinstance(answer, Wanted):
+        macros = {name: 1 if name.startswith(("__has", "__is")) else None for name in answer.names}
+        return analyse(source, macros=[macros])
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("text", "portable"),
+    [
+        ("#if __has_builtin(__builtin_popcount)\n#endif", False),
+        ("#define HAS __has_attribute\n#if defined(__has_attribute) && HAS(x)\n#endif", False),
+        ("#define J(a, b) a##b\nconstant int c = J(__has_, builtin)(__builtin_abs);", False),
+        ("#if __is_target_arch(spir64)\n#endif", False),
+        ('#if __has_include("vendor.h")\n#endif', False),
+        ("#ifdef HIP\n#if __has_builtin(__builtin_popcount)\n#endif\n#endif", True),
+    ],
+)
+def test_a_feature_test_that_is_reached_is_not_portable(text, portable):
+    analysed = on_clang(f"{text}\n{kernel('')}")
+    assert (analysed.portable, bool(analysed.kernels)) == (portable, portable)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("constant int c = __SIZEOF_LONG__;", "__SIZEOF_LONG__"),
+        ("int c = cl_khr_fp16;\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable", "cl_khr_fp16"),
+        ("??=ifdef X\n??=endif", "X"),
+        ("#if 0\nit's /* no comment\n#elif X\n#endif /* */", "X"),
+    ],
+)
+def test_no_way_of_naming_a_members_macro_is_missed(text, name):
+    assert analyse(text) == Wanted((name,))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        kernel("enum { SHIFT = X } e = SHIFT; a[i + e] = 1;"),
+        "#if X == 1\n#pragma pack(1)\n#endif\nstruct S { char c; int n; };",
+    ],
+)
+def test_differences_that_the_printer_leaves_out_are_seen(source):
+    assert analyse(source, macros=[{"X": 1}]).portable
+    assert not analyse(source, macros=[{"X": 1}, {"X": 2}]).portable
+
+
+@pytest.mark.parametrize(("bits", "start"), [((64,), 16), ((32,), 8)])
+def test_size_t_has_the_members_width(bits, start):
+    analyst = Analyst()
+    source = kernel("a[i + 2 * sizeof(size_t)] = 1; (b + 1)[i - 1u] = 1;")
+    analyst.answer(replace(question(source), address_bits=bits))
+    a, b = analyst.answer(LAUNCH).whole
+    assert (a.sure, b.sure) == (words(start, start + 64), words(int(bits == (64,)), 64))
+
+
+def test_members_of_both_widths_leave_no_summary():
+    asked = replace(question(kernel("a[i] = 1;")), address_bits=(32, 64))
+    assert Analyst().answer(asked) == Analysed({}, portable=False)
 
 
 def test_a_discarded_program_is_forgotten():
@@ -110,7 +182,7 @@ def test_a_part_sees_the_whole_launch(source):
     program = cl.Program(queue.context, unit.source.decode()).build(options, cache_dir=False)
     result = np.zeros(16, np.int32)
     buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=result)
-    program.k(queue, (8,), (4,), buffer, *parts.extra_arguments((0,), (16,)), global_offset=(8,))
+    program.k(queue, (8,), (4,), buffer, *extra_arguments((0,), (16,)), global_offset=(8,))
     cl.enqueue_copy(queue, result, buffer)
     assert result.tolist() == [0] * 8 + [1602] * 4 + [1603] * 4
 
@@ -118,16 +190,37 @@ def test_a_part_sees_the_whole_launch(source):
 def test_headers_are_rewritten_too():
     headers = {"1~/a.h": b'#include "2~/b.h"', "2~/b.h": b"int g() { return get_group_id(0); }"}
     (unit,) = analyse('#include "1~/a.h"\n' + kernel("a[g()] = 1;"), "", headers).parts.units
-    assert b"int g(uint4" in unit.headers["2~/b.h"]
+    assert b"int g(outboard_range" in unit.headers["2~/b.h"]
 
 
-def test_a_call_that_evades_the_rewriting_is_an_obstacle():
-    analysed = analyse(kernel("#undef get_group_id\na[i] = get_group_id(0);"))
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (kernel("#undef get_group_id\na[i] = get_group_id(0);"), ""),
+        (kernel("a[i] = get_group_id(0);"), "-Ds0=s1"),
+        # The edit to the macro would also put a comma expression inside `sizeof`.
+        ("int g(int n) { return get_group_id(n); }\n#define BOTH(f) f(n)\n"
+         + kernel("a[i] = BOTH(g) + BOTH(sizeof);"), ""),
+        ("int g(int n) { return get_group_id(n); }\n"
+         "#define BOTH(f, list) f list + sizeof list\n" + kernel("a[i] = BOTH(g, (n));"), ""),
+    ],
+)  # fmt: skip
+def test_code_that_the_rewriting_would_change_or_miss_is_an_obstacle(source, options):
+    analysed = analyse(source, options)
     assert analysed.parts is None
     assert "macros keep the whole range" in analysed.kernels["k"].obstacle
 
 
-def test_the_process_answers_in_order():
+def test_each_members_branch_is_rewritten():
+    source = "int g() { return get_group_id(0); }\n" + kernel(
+        "#if X\na[i] = g();\n#else\na[i] = g();\n#endif"
+    )
+    (unit,) = analyse(source, macros=[{"X": 1}, {"X": 0}]).parts.units
+    assert unit.source.count(b"= g(outboard_offset, outboard_size)") == 2
+
+
+def test_the_process_answers_in_order(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTBOARD_CACHE", str(tmp_path))
     channel = spawn.start("outboard.worker.analyst")
     channel.send(Frame(encode([question(kernel("a[i] = 1;")), LAUNCH, Discard(1), LAUNCH])))
     answers = []
@@ -151,11 +244,11 @@ def test_a_slow_summary_is_given_up(pytestconfig, monkeypatch):
     monkeypatch.chdir(pytestconfig.rootpath)
     calls = "".join(f"int f{k + 1}(int x) {{ return f{k}(x) + f{k}(x + 1); }}" for k in range(40))
     result = within_time("int f0(int x) { return x; }" + calls + kernel("a[i] = f40(i);"), 0.1)
-    assert result.stdout.strip() == repr(Analysed({}))
+    assert result.stdout.strip() == repr(Analysed({}, portable=True))
 
 
 def test_a_hang_in_libclang_ends_the_process(pytestconfig, monkeypatch):
     monkeypatch.chdir(pytestconfig.rootpath)
     doubling = "".join(f"#define M{k + 1} M{k} M{k}\n" for k in range(50))
     result = within_time(f"#define M0\n{doubling}M50", 0.1)
-    assert (result.returncode, result.stdout, result.stderr) == (1, "", "")
+    assert (result.returncode, result.stdout, result.stderr) == (-signal.SIGVTALRM, "", "")

@@ -67,15 +67,17 @@ def _setting(text: str) -> tuple[str, int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    summaries = _analyse(arguments).summaries
-    if not summaries:
+    program = _parse(arguments)
+    names = list(program.kernels)
+    if not names:
         raise UserError(
             f"{arguments.file} has no kernel. If a macro hides it, define that with -D."
         )
     if arguments.kernel:
-        if arguments.kernel not in summaries:
-            raise UserError(f"no kernel is called {arguments.kernel}. Try: {', '.join(summaries)}.")
-        summaries = {arguments.kernel: summaries[arguments.kernel]}
+        if arguments.kernel not in names:
+            raise UserError(f"no kernel is called {arguments.kernel}. Try: {', '.join(names)}.")
+        names = [arguments.kernel]
+    summaries = {name: program.summary(name) for name in names}
     given = dict(arguments.set)
     integers = {p.name for s in summaries.values() for p in s.parameters if p.type.kind == "int"}
     if strangers := given.keys() - integers:
@@ -84,15 +86,16 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError("--size and --group must have the same number of dimensions.")
 
     for number, (name, summary) in enumerate(summaries.items()):
+        summary.simplify()
         print("\n" * bool(number) + name)
         for label, text in (*_accesses(summary), *_trial(summary, arguments, given)):
             print(f"  {label:<7}{text}")
     return 0
 
 
-def _analyse(arguments: argparse.Namespace) -> "Program":
+def _parse(arguments: argparse.Namespace) -> "Program":
     try:
-        from outboard.kernels.program import analyse
+        from outboard.kernels.program import Program
     except ImportError:
         raise UserError("explain needs libclang. Run `pip install libclang-ng islpy`.") from None
     with arguments.file.open("rb") as file:
@@ -102,7 +105,7 @@ def _analyse(arguments: argparse.Namespace) -> "Program":
         flags += ("-I", os.fspath(folder))
     try:
         unit = sources.gather(source, shlex.join(flags), {})
-        return analyse(unit, [{n: _DEVICE_MACROS.get(n) for n in options.wanted_macros(unit)}])
+        return Program(unit, [{n: _DEVICE_MACROS.get(n) for n in options.wanted_macros(unit)}])
     except sources.TooLarge:
         raise UserError(f"{arguments.file} is past the limit of {SOURCE_BYTES} bytes.") from None
     except NotUnderstood as error:

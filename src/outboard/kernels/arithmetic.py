@@ -38,8 +38,7 @@ def convert(value: Value, given: Type, wanted: Type) -> Value:
     if given.kind == "vector":
         return value if given.slots == wanted.slots else wanted.unknown()
     if wanted.kind == "vector":
-        # `true` fills a vector with -1, and `as_char4(x)` is no filling at all.
-        if given.kind == "bool" or given.size == wanted.size:
+        if given.kind == "bool":  # True may fill a vector with -1.
             return wanted.unknown()
         return convert(value, given, wanted.scalar) * wanted.lanes
     (low, high), (least, most) = given.bounds, wanted.bounds
@@ -67,7 +66,8 @@ def moved(pointer: Value, elements: Term, stride: int) -> Value:
 def operate(operator: str, a: Value, left: Type, b: Value, right: Type, result: Type) -> Value:
     """A binary operator, other than those that assign or may skip an operand."""
     if result.kind == "pointer":
-        pointer, (elements,) = (a, b) if left.kind == "pointer" else (b, a)
+        pointer, amount = (a, b) if left.kind == "pointer" else (b, a)
+        elements = amount[0] if amount else terms.unknown()
         return moved(pointer, ZERO - elements if operator == "-" else elements, result.stride)
     if operator in COMPARISONS and result.kind == "int":
         known = is_whole(left) and is_whole(right)

@@ -9,12 +9,6 @@ from outboard.kernels.syntax import Node, NotUnderstood
 from outboard.kernels.terms import ONE, ZERO, Term, const, make, select, unknown
 from outboard.kernels.types import Type, Value
 
-NEED_WHOLE = frozenset(
-    f"get_{name}"
-    for name in ("group_id", "num_groups", "global_size", "global_offset", "global_linear_id")
-)
-"""The functions whose answers a global offset alone would get wrong."""
-
 _Handler = Callable[[Expressions, Node, list[Value]], Value | None]
 """Returns the call's value, or None if that is just data."""
 

@@ -36,8 +36,9 @@ _ELSEWHERE = _Memory((NOWHERE, ZERO), types.PRIVATE)
 
 
 class Expressions(ABC):
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, summary: Summary, address_bits: int) -> None:
         self.summary = summary
+        self._address_bits = address_bits
         self.path = Path((), {})
         self._nodes = 0
         self.local: set[int] = set()
@@ -69,6 +70,8 @@ class Expressions(ABC):
             path = self.path.given(given)
             if not path.is_dead:
                 origin, offset = pointer
+                if self._address_bits == 32:
+                    offset = terms.wrap(offset, types.UINT.bounds, modular=True)
                 touch = Touch(writes, origin, offset, width, path.guard, certain, node.line)
                 self.summary.touches.append(touch)
 
@@ -96,16 +99,22 @@ class Expressions(ABC):
             case "number":
                 return (const(node.detail),)
             case "data":
-                return node.type.unknown()
+                return self._data(node)
+            case "bits" if children[0].type.kind == node.type.kind == "int":
+                return self.converted(children[0], node.type)
+            case "bits":
+                return self._data(node)
             case "variable" | "member" | "index" | "lanes" | "shared":
                 return self._load(self._place(node), node)
             case "constant":
-                return self._as(children[0], node.type) if children else node.type.unknown()
+                return self.converted(children[0], node.type) if children else node.type.unknown()
             case "cast" if children[0].type.kind == "array" and node.type.kind != "array":
                 address = self._address(children[0])
                 return address if node.type.kind == "pointer" else node.type.unknown()
+            case "cast" if node.type.kind == "vector" and _is_widened_bool(children[0]):
+                return self._data(node)
             case "cast":
-                return self._as(children[0], node.type)
+                return self.converted(children[0], node.type)
             case "list":
                 return self._list(node)
             case "unary":
@@ -113,30 +122,39 @@ class Expressions(ABC):
             case "binary":
                 return self._binary(node, node.detail, *children)
             case "choice" if children[0].type.kind == "vector":
-                for child in children:
-                    self.value(child)
-                return node.type.unknown()
+                return self._data(node)
             case "choice":
                 condition = self.test(children[0])
                 yes, no = self.branch(
                     condition,
-                    lambda: self._as(children[1], node.type),
-                    lambda: self._as(children[2], node.type),
+                    lambda: self.converted(children[1], node.type),
+                    lambda: self.converted(children[2], node.type),
                 )
                 return choose(condition, yes, no)
             case "call":
                 return self.call(node, [self.value(child) for child in children])
-        what = node.detail if node.kind == "strange" else f"this {node.kind}"
+        what = node.detail if node.kind == "unsupported" else f"this {node.kind}"
         raise NotUnderstood(f"{node.line}: {what} is not understood")
 
-    def _as(self, node: Node, type_: Type) -> Value:
+    def converted(self, node: Node, type_: Type) -> Value:
         return convert(self.value(node), node.type, type_)
+
+    def integer(self, node: Node) -> Term:
+        if node.type.kind not in ("int", "bool"):
+            raise NotUnderstood(f"{node.line}: an integer of this type is not understood")
+        return self.value(node)[0]
+
+    def _data(self, node: Node) -> Value:
+        """Follow its operands, but not what it makes of them."""
+        for child in node.children:
+            self.value(child)
+        return node.type.unknown()
 
     def _list(self, node: Node) -> Value:
         lanes: list[Term] = []
         for child in node.children:
             whole = child.type.kind == "vector" or node.type.kind != "vector"
-            lanes += self.value(child) if whole else self._as(child, node.type.scalar)
+            lanes += self.value(child) if whole else self.converted(child, node.type.scalar)
         if node.type.kind == "vector" and len(lanes) == len(node.type.slots):
             return tuple(lanes)
         return node.type.unknown()
@@ -165,7 +183,7 @@ class Expressions(ABC):
             self.value(left)
             return self.value(right)
         if operator == "=":
-            value = self._as(right, left.type)
+            value = self.converted(right, left.type)
             self._store(self._place(left), left, value)
             return value
         if operator in ASSIGNMENTS:
@@ -178,6 +196,10 @@ class Expressions(ABC):
                 terms.number((terms.both if operator == "&&" else terms.either)(first, second)),
             )
         a, b = self.value(left), self.value(right)
+        subtracts_pointers = operator == "-" and right.type.kind == "pointer"
+        if subtracts_pointers and a[0] is not b[0] and a[0].op == b[0].op == "const":
+            # Added to one pointer, the difference leads into the other's buffer.
+            raise NotUnderstood(f"{node.line}: the distance between two buffers is not known")
         self.count_operation(left.type, divides=operator in ("/", "%"))
         return operate(operator, a, left.type, b, right.type, node.type)
 
@@ -220,7 +242,7 @@ class Expressions(ABC):
                 return _lanes(self._place(inner[0]), inner[0].type, None)
             case "index":
                 base, index = inner if inner[0].type.kind == "pointer" else inner[::-1]
-                memory, (elements,) = self._pointee(base), self.value(index)
+                memory, elements = self._pointee(base), self.integer(index)
                 return memory._replace(
                     pointer=arithmetic.moved(memory.pointer, elements, base.type.stride)
                 )
@@ -234,6 +256,8 @@ class Expressions(ABC):
         return _Slots(value, list(range(len(value))))
 
     def _pointee(self, pointer: Node) -> _Memory:
+        if pointer.type.kind != "pointer":
+            raise NotUnderstood(f"{pointer.line}: this access to memory is not understood")
         return _Memory(self.value(pointer), pointer.type.space)
 
     def _member(self, record: Node, name: str, offset: int) -> _Place:
@@ -264,6 +288,15 @@ class Expressions(ABC):
             for index, slot in enumerate(place.slots):
                 held[slot] = value[index] if place.known else terms.unknown((-(1 << 63), 1 << 64))
             self.path.variables[place.holder] = tuple(held)
+        else:
+            raise NotUnderstood(f"{node.line}: the target of this store is not understood")
+
+
+def _is_widened_bool(node: Node) -> bool:
+    """True fills a vector with -1 or with 1, and libclang shows the same casts for both."""
+    while node.kind == "cast" and node.type.kind == "int":
+        node = node.children[0]
+    return node.type.kind == "bool"
 
 
 def _lanes(place: _Place, vector: Type, chosen: list[int] | None) -> _Place:

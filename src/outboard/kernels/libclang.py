@@ -12,6 +12,7 @@ RESOURCES = str(Path(clang.__path__[0], "native", "resource", "include"))
 
 _UNARY = ("", "x++", "x--", "++", "--", "&", "*", "+", "-", "~", "!")
 _INTEGER = 1
+_DECLARATIONS = frozenset(kind.value for kind in cindex.CursorKind if kind.is_declaration())
 
 
 def _declare(name: str, result: Any, *parameters: Any) -> Any:
@@ -44,6 +45,17 @@ def integer_value(cursor: Any) -> int | None:
         return int(_as_unsigned(result) if _is_unsigned(result) else _as_signed(result))
     finally:
         _dispose(result)
+
+
+def is_declaration(cursor: Any) -> bool:
+    return cursor._kind_id in _DECLARATIONS
+
+
+def first_token(cursor: Any) -> str:
+    """As the parser saw it, after every macro."""
+    start = cursor.extent.start
+    extent = cindex.SourceRange.from_locations(start, start)
+    return str(next((t.spelling for t in cursor.translation_unit.get_tokens(extent=extent)), ""))
 
 
 def unary_operator(cursor: Any) -> str:

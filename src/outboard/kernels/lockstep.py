@@ -15,18 +15,18 @@ _UNIFORM = re.compile(r"work_group_(all|any|broadcast|reduce_\w+)")
 _SHARED = (types.GLOBAL, types.LOCAL, types.CONSTANT)
 
 
-def relies_on_lockstep(kernel: Function, functions: dict[int, Function]) -> bool:
-    reached = kernel.reached(functions)
-    nodes = [node for function in reached for node in function.body.walk()]
+def relies_on_lockstep(functions: dict[int, Function]) -> bool:
+    """`functions` holds a kernel and all that it calls."""
+    nodes = [node for function in functions.values() for node in function.body.walk()]
     # Atomics take the address of volatile memory, and need no lock-step.
     addressed = {node.children[0] for node in nodes if (node.kind, node.detail) == ("unary", "&")}
     if any(node.volatile and node.type.kind != "array" and node not in addressed for node in nodes):
         return True
     if not any(node.kind == "call" and _BARRIER.fullmatch(node.detail.name) for node in nodes):
         return False
-    if any(node.kind == "strange" for node in nodes):
+    if any(node.kind == "unsupported" for node in nodes):
         return True
-    return _Divergence(functions).has_divergent_barrier(reached)
+    return _Divergence(functions).has_divergent_barrier()
 
 
 class _Divergence:
@@ -37,13 +37,13 @@ class _Divergence:
         self._marks: set[object] = set()
         """Keys of variables, and pairs of a fact and the function or loop that it is true of."""
 
-    def has_divergent_barrier(self, reached: list[Function]) -> bool:
-        for function in reached:
+    def has_divergent_barrier(self) -> bool:
+        for function in self._functions.values():
             self._marks |= function.escaped - {None}
         known = -1
         while known < len(self._marks):
             known = len(self._marks)
-            for function in reached:
+            for function in self._functions.values():
                 self._function, self._returned = function, False
                 self._visit(function.body, ("called", function) in self._marks, None)
         return "barrier" in self._marks

@@ -1,10 +1,14 @@
-"""libclang's cursors and types, turned into those of `syntax` and `types`."""
+"""libclang's cursors and types, turned into those of `syntax` and `types`.
+
+Each node starts as `unsupported`, and stays so unless it is positively recognised.
+"""
 
 import re
 from typing import Any
 
 from outboard.kernels import libclang, types
-from outboard.kernels.source import Source, printed
+from outboard.kernels.accessors import Accessors
+from outboard.kernels.source import Source
 from outboard.kernels.syntax import Callee, Function, Node, Parameter
 from outboard.kernels.types import Type
 
@@ -21,6 +25,11 @@ _ALIKE = {
     "ARRAY_SUBSCRIPT_EXPR": "index", "CONDITIONAL_OPERATOR": "choice",
     "FLOATING_LITERAL": "data", "STRING_LITERAL": "data",
 }  # fmt: skip
+_BY_FIRST_TOKEN = {
+    "__builtin_astype": "bits", "__builtin_convertvector": "data",
+    "__builtin_shufflevector": "data", ".": "data", "[": "data",
+}  # fmt: skip
+"""Expressions that libclang has no kind for. The last two begin designated initializers."""
 _NUMBERS = {"INTEGER_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR", "CXX_UNARY_EXPR"}
 _DECAYING = {
     "UNEXPOSED_EXPR",
@@ -29,48 +38,59 @@ _DECAYING = {
     "CONDITIONAL_OPERATOR",
 }
 _NOTHING = Node("block")
-_FOR = re.compile(r"^ *for \((.*?);(.*?);(.*)\)(?: \{)?$", re.M)
-_SWIZZLE = re.compile(rb"\s*\.\s*(?:([xyzw]+)|[sS]([0-9a-fA-F]+))")
+_FOR = re.compile(r"\bfor \((.*?);(.*?);(.*)\)(?: \{)?$", re.M)
 
 
-def functions(source: Source) -> dict[int, Function]:
-    """Every function that the source defines, by key."""
-    lowering = _Lowering(source)
-    cursors = [cursor for cursor in source.declarations if cursor.kind.name == "FUNCTION_DECL"]
-    found = {lowering.key(c): lowering.function(c) for c in cursors if c.is_definition()}
-    for cursor in cursors:
-        if lowering.key(cursor) in found:
-            found[lowering.key(cursor)].declarations.append(cursor)
-    return found
-
-
-class _Lowering:
+class Lowering:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._types: dict[int, Type] = {}
         self._keys: dict[Any, int] = {}
+        self._definitions: dict[int, Any] = {}
+        self._functions: dict[int, Function] = {}
         self._headers: list[tuple[str, ...]] = []
+        self._accessors = Accessors()
 
-    def key(self, declaration: Any) -> int:
+    def reached(self, definition: Any) -> dict[int, Function]:
+        """A function, then each that it calls, directly or not. By key."""
+        keys = [self._key(definition)]
+        self._definitions[keys[0]] = definition
+        for key in keys:
+            if key not in self._functions:
+                self._functions[key] = self._function(self._definitions[key])
+            called = {callee.function for callee in self._functions[key].callees}
+            keys += sorted(self._definitions.keys() & called - {*keys})
+        return {key: self._functions[key] for key in keys}
+
+    def _key(self, declaration: Any) -> int:
         return self._keys.setdefault(declaration.canonical, len(self._keys))
 
-    def function(self, cursor: Any) -> Function:
-        text = printed(cursor)
+    def _function(self, cursor: Any) -> Function:
+        text = self._source.printed(cursor)
         # libclang leaves out the empty clauses of a `for`, and only the printed text tells which.
         self._headers = _FOR.findall(text)
         declared = list(cursor.get_arguments())
         actual = cursor.type.get_canonical().argument_types() if declared else ()
         parameters = tuple(
-            Parameter(self.key(p), p.spelling, self._type(type_), p.type.spelling)
+            Parameter(self._key(p), p.spelling, self._type(type_), p.type.spelling)
             for p, type_ in zip(declared, actual, strict=True)
         )
-        body = self._node(list(cursor.get_children())[-1], 0)
+        body = self._whole(list(cursor.get_children())[-1], text, 0)
         has_arrays = any(self._type(p.type).kind == "array" for p in declared)
         if self._headers or (has_arrays and re.search("typeof|__auto_type", text)):
             line = self._source.line_of(cursor.location)
-            body = Node("strange", children=(body,), detail="this function", line=line)
-        is_kernel = re.search(r"\b(__)?kernel\b", text.partition("{")[0]) is not None
-        return Function(cursor.spelling, is_kernel, parameters, body)
+            body = Node("unsupported", children=(body,), detail="this function", line=line)
+        return Function(cursor.spelling, parameters, body)
+
+    def _whole(self, cursor: Any, printed: str, depth: int) -> Node:
+        """A function's body or a variable's initializer, given its printed declaration."""
+        outer, self._accessors = self._accessors, Accessors()
+        node = self._node(cursor, depth)
+        self._accessors.resolve(printed)
+        self._accessors = outer
+        return node
+
+    # Types
 
     def _type(self, type_: Any) -> Type:
         identity = type_.data[0]
@@ -102,33 +122,37 @@ class _Lowering:
             case "POINTER":
                 target = type_.get_pointee()
                 inner = None if target.kind.name == "RECORD" else self._type(target)
-                stride = 1 if inner is types.VOID else max(target.get_size(), 1)
-                return types.pointer(stride, target.get_address_space(), inner)
+                stride = 1 if inner is types.VOID else max(target.get_size(), 0)
+                return types.pointer(size, stride, target.get_address_space(), inner)
             case "RECORD" if type_.get_declaration().kind.name == "STRUCT_DECL":
-                members = [
-                    (field.spelling, field.get_field_offsetof() // 8, self._type(field.type))
-                    for field in type_.get_fields()
-                ]
-                return types.struct(members, size)
+                fields = list(type_.get_fields())
+                if not any(field.is_bitfield() for field in fields):
+                    members = [
+                        (field.spelling, field.get_field_offsetof() // 8, self._type(field.type))
+                        for field in fields
+                    ]
+                    return types.struct(members, size)
         return types.IMAGE if kind.startswith("OCLIMAGE") else Type("other", size, dense=False)
 
+    def _decayed(self, type_: Type) -> Type:
+        """libclang shows a parameter declared as an array, and sums with it, as still arrays."""
+        if type_.kind == "array" and type_.element:
+            size = self._source.address_bits // 8
+            return types.pointer(size, type_.element.size, types.GENERIC, type_.element)
+        return type_
+
+    # Statements and expressions
+
     def _node(self, cursor: Any, depth: int) -> Node:
-        kind = cursor.kind.name
-        node = Node("strange", self._type(cursor.type), line=self._source.line_of(cursor.location))
-        if (
-            kind != "VAR_DECL"
-            and (canonical := cursor.type.get_canonical()).is_volatile_qualified()
-        ):
+        kind, declared = cursor.kind.name, cursor.type
+        node = Node("unsupported", self._type(declared), line=self._source.line_of(cursor.location))
+        if kind != "VAR_DECL" and (canonical := declared.get_canonical()).is_volatile_qualified():
             node.volatile = canonical.get_address_space() in (types.LOCAL, types.GENERIC)
         if depth > _DEEPEST:
             node.detail = "nesting this deep"
             return node
-        if kind in _NUMBERS:
-            node.detail = libclang.integer_value(cursor)
-            node.kind = "data" if node.detail is None else "number"
-            return node
         if kind == "DECL_REF_EXPR":
-            return self._reference(node, cursor.referenced, depth)
+            return self._reference(node, cursor, depth)
 
         clauses = self._headers.pop(0) if kind == "FOR_STMT" and self._headers else ()
         if kind == "VAR_DECL":
@@ -139,32 +163,35 @@ class _Lowering:
             del inner[0]
         node.children = children = tuple([self._node(child, depth + 1) for child in inner])
         if kind in _DECAYING:
-            node.type = _decayed(node.type)
+            node.type = self._decayed(node.type)
 
         match kind:
             case _ if kind in _ALIKE:
                 node.kind = _ALIKE[kind]
-            case "PAREN_EXPR" | "UNEXPOSED_STMT" | "LABEL_STMT" if len(children) == 1:
+            case _ if kind in _NUMBERS:
+                _evaluate(node, cursor)
+            case "PAREN_EXPR" | "LABEL_STMT" if len(children) == 1:
                 return children[0]
-            case "UNEXPOSED_EXPR" if len(children) == 1:
-                self._implicit(node, cursor, inner[0])
+            case "UNEXPOSED_STMT" if [child.kind for child in children] in (["loop"], ["block"]):
+                return children[0]  # It only carries a hint, such as `#pragma unroll`.
+            case "UNEXPOSED_EXPR":
+                self._unexposed(node, cursor, inner)
             case "CSTYLE_CAST_EXPR" | "COMPOUND_LITERAL_EXPR":
                 node.kind, node.children = "cast", children[-1:]
             case "BINARY_OPERATOR" | "COMPOUND_ASSIGNMENT_OPERATOR":
                 node.kind, node.detail = "binary", cursor.spelling
             case "UNARY_OPERATOR" if operator := libclang.unary_operator(cursor):
                 if operator != "*":
-                    node.type = _decayed(node.type)
+                    node.type = self._decayed(node.type)
                 if operator != "&" or self._type(inner[0].type) is children[0].type:
                     node.kind, node.detail = "unary", operator
             case "MEMBER_REF_EXPR" if children:
                 self._member(node, cursor, inner[0].type.get_canonical())
-            case "CALL_EXPR" if (callee := cursor.referenced) is not None:
-                key = None if callee.get_definition() is None else self.key(callee)
-                node.kind, node.detail = "call", Callee(callee.spelling, key, cursor)
+            case "CALL_EXPR":
+                self._call(node, cursor.referenced)
             case "VAR_DECL":
                 node.kind = "declare"
-                node.detail = self.key(cursor), cursor.type.get_canonical().get_address_space()
+                node.detail = self._key(cursor), declared.get_canonical().get_address_space()
             case "WHILE_STMT" | "DO_STMT":
                 test, body = children if kind == "WHILE_STMT" else children[::-1]
                 node.kind, node.detail = "loop", kind == "WHILE_STMT"
@@ -176,66 +203,81 @@ class _Lowering:
                     next(given) if c.strip() else a for c, a in zip(clauses, absent, strict=True)
                 ]
                 node.kind, node.detail, node.children = "loop", True, (*header, children[-1])
-        if node.kind == "strange":
+        if node.kind == "unsupported":
             node.detail = (
                 "goto" if "GOTO" in kind else "assembly" if "ASM" in kind else "this syntax"
             )
         return node
 
-    def _reference(self, node: Node, target: Any, depth: int) -> Node:
-        kind = target.kind.name
+    def _reference(self, node: Node, cursor: Any, depth: int) -> Node:
+        target = cursor.referenced
+        kind, declared = target.kind.name, target.type.get_canonical()
         if kind == "ENUM_CONSTANT_DECL":
-            node.kind, node.detail = "number", target.enum_value
-        elif kind not in ("VAR_DECL", "PARM_DECL"):
+            _evaluate(node, cursor)
+        elif kind == "PARM_DECL":
+            node.kind, node.detail = "variable", self._key(target)
+            node.type = self._decayed(node.type)
+        elif kind != "VAR_DECL":
             node.detail = f"this use of {target.spelling}"
-        elif (declared := target.type.get_canonical()).get_address_space() == types.GLOBAL and (
-            kind == "VAR_DECL"
+        elif (space := declared.get_address_space()) != types.GLOBAL and (
+            target.semantic_parent.kind.name == "FUNCTION_DECL"
         ):
-            node.kind, node.detail = "shared", f"the program-scope variable {target.spelling}"
-        elif target.semantic_parent.kind.name == "FUNCTION_DECL":
-            node.kind, node.detail = "variable", self.key(target)
-            if kind == "PARM_DECL":
-                node.type = _decayed(node.type)
-        else:
+            node.kind, node.detail = "variable", self._key(target)
+        elif space == types.CONSTANT or declared.kind.name == "OCLSAMPLER":
             node.kind = "constant"
             if self._type(declared).slots and (first := libclang.initializer(target)) is not None:
-                node.children = (self._node(first, depth + 1),)
+                node.children = (self._whole(first, self._source.printed(target), depth + 1),)
+        else:
+            node.kind, node.detail = "shared", f"the program-scope variable {target.spelling}"
         return node
 
-    def _implicit(self, node: Node, cursor: Any, operand: Any) -> None:
-        """Tell an implicit cast from a choice of lanes: libclang has one name for both."""
+    def _unexposed(self, node: Node, cursor: Any, inner: list[Any]) -> None:
+        """libclang has this one kind for implicit casts, swizzles, `as_int` and much else."""
+        extent = cursor.extent
+        # A start stands for one token after expansion, so no macro can make two of them equal.
+        if len(inner) == 1 and extent.start == inner[0].extent.start:
+            self._cast_or_swizzle(node, cursor, has_suffix=extent.end != inner[0].extent.end)
+        elif (token := libclang.first_token(cursor)) == "__builtin_offsetof":
+            _evaluate(node, cursor)
+        else:
+            node.kind = _BY_FIRST_TOKEN.get(token, node.kind)
+
+    def _cast_or_swizzle(self, node: Node, cursor: Any, *, has_suffix: bool) -> None:
+        """Inside a macro all ends are equal, so `has_suffix` proves something only if true."""
         given = node.children[0].type
-        node.kind = "cast"
-        if given.kind == "pointer":
-            to_vector = given.element is not None and given.element.kind == "vector"
-            if to_vector and node.type.kind not in ("pointer", "bool"):
-                node.kind = "lanes"
-        elif given.kind == "vector":
-            node.kind = "lanes"
-            end = cursor.extent.end
-            if self._source.is_plain(end):
-                text = self._source.between(operand.extent.end, end)
-                if not text:
-                    node.kind = "cast"
-                elif named := _SWIZZLE.fullmatch(text):
-                    letters, digits = named.groups(b"")
-                    node.detail = [*map(b"xyzw".index, letters), *(int(chr(d), 16) for d in digits)]
+        if given.kind == "pointer" and given.element and node.type.kind not in ("pointer", "bool"):
+            given, has_suffix = given.element, True
+        if given.kind != "vector":
+            node.kind = "unsupported" if has_suffix else "cast"
+            return
+        node.kind = "lanes"
+        is_lvalue = cursor.type.get_canonical().get_address_space() != 0
+        certain = has_suffix or is_lvalue or node.type.lanes != given.lanes
+        (self._accessors.certain if certain else self._accessors.unsure).append(node)
 
     def _member(self, node: Node, cursor: Any, record: Any) -> None:
         if record.kind.name == "POINTER":
             record = record.get_pointee()
         elif record.kind.name in _ARRAYS:
             record = record.element_type
-        if (bits := record.get_offset(cursor.spelling)) >= 0:
+        bits = record.get_offset(cursor.spelling)
+        if bits >= 0 and not cursor.referenced.is_bitfield():
             node.kind, node.detail = "member", (cursor.spelling, bits // 8)
+        self._accessors.certain.append(node)
+
+    def _call(self, node: Node, callee: Any) -> None:
+        if callee is not None and callee.kind.name == "FUNCTION_DECL":
+            key = None
+            if (definition := callee.get_definition()) is not None:
+                self._definitions[key := self._key(callee)] = definition
+            node.kind, node.detail = "call", Callee(callee.spelling, key)
+
+
+def _evaluate(node: Node, cursor: Any) -> None:
+    """Make it a number, if the compiler knows which."""
+    if (value := libclang.integer_value(cursor)) is not None:
+        node.kind, node.detail, node.children = "number", value, ()
 
 
 def _matters(kind: Any) -> bool:
     return bool(kind.is_expression() or kind.is_statement() or kind.name == "VAR_DECL")
-
-
-def _decayed(type_: Type) -> Type:
-    """libclang shows a parameter declared as an array, and sums with it, as still being arrays."""
-    if type_.kind == "array" and type_.element:
-        return types.pointer(type_.element.size, types.GENERIC, type_.element)
-    return type_

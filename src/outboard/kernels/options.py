@@ -6,18 +6,41 @@ import shlex
 from outboard.kernels.syntax import NotUnderstood
 from outboard.protocol.messages import Unit
 
-_MEANINGFUL = re.compile(r"-[DU].+|-cl-std=CL[\d.]+|-cl-(fast-relaxed-math|finite-math-only)", re.S)
+_MEANINGFUL = re.compile(
+    r"-[DU].+|-cl-std=CL[\d.]+|-cl-(fast-relaxed-math|finite-math-only|single-precision-constant)",
+    re.S,
+)
 _HARMLESS = re.compile(r"-cl-(?!std|ext)[\w=.-]+|-[wg]|-W[\w=-]+|-O\w?")
 
-COMMENT_OR_LITERAL = r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_CONDITIONAL = re.compile(r"^[ \t]*(?:#|%:)[ \t]*(?:el)?if(?:n?def)?\b(.*)", re.M)
-_DEFINITION = re.compile(r"^[ \t]*(?:#|%:)[ \t]*define[ \t]+(\w+)(.*)", re.M)
+LITERAL = r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
+"""One with no closing quote ends with its line, as it does for the compiler."""
+COMMENT_OR_LITERAL = r"//[^\n]*|/\*.*?\*/|" + LITERAL
+
+_DIRECTIVE = r"^[^\S\n]*(?:#|%:)[^\S\n]*"
+_CONDITIONAL = re.compile(_DIRECTIVE + r"(?:el)?if(?:n?def)?\b(.*)", re.M)
+_DEFINITION = re.compile(_DIRECTIVE + r"define[^\S\n]+(\w+)(.*)", re.M)
+_PRAGMA = re.compile(_DIRECTIVE + r"pragma\b.*", re.M)
 _NAME = re.compile(r"\b[A-Za-z_]\w*", re.A)
-_VERSION = re.compile(r"\b__(?:OPENCL|clang|GNUC)\w*", re.A)
+_PREDEFINED = re.compile(
+    r"\b(?:__(?:OPENCL|opencl_c_|clang|GNUC|llvm|spir)\w*|__[A-Z]\w*__|cl(?:es)?_khr_\w+)\b", re.A
+)
+"""Macros that libclang may define in one way and a member in another."""
+_EVERYWHERE_ALIKE = {"defined", "__VA_ARGS__", "__VA_OPT__", "__LINE__", "__FILE__", "__COUNTER__"}
+
+_FEATURE_TESTS = (
+    *(f"__has_{what}" for what in ("builtin", "constexpr_builtin", "feature", "extension")),
+    *(f"__has_{what}attribute" for what in ("", "c_", "cpp_", "declspec_")),
+    *(f"__has_{what}" for what in ("warning", "include", "include_next", "embed")),
+    *(f"__is_target_{what}" for what in ("arch", "vendor", "os", "environment")),
+    "__is_identifier",
+)
+"""Each compiler answers these for itself, and members are not asked."""
 
 
 def arguments(options: str) -> list[str]:
     """The options that bear on parsing, as libclang takes them."""
+    if re.search(r"""'|\\(?!")""", options):
+        raise NotUnderstood("drivers differ on single quotes and backslashes in build options")
     try:
         words = iter(shlex.split(options))
     except ValueError as error:
@@ -33,36 +56,61 @@ def arguments(options: str) -> list[str]:
     return kept
 
 
+def definitions(options: str) -> dict[str, str]:
+    """The body of each macro that `-D` defines."""
+    found: dict[str, str] = {}
+    for word in arguments(options):
+        head, _, body = word[2:].partition("=")
+        if word.startswith("-D"):
+            found[head.partition("(")[0]] = body
+        elif word.startswith("-U"):
+            found.pop(head, None)
+    return found
+
+
 def wanted_macros(unit: Unit) -> tuple[str, ...]:
-    """The names that could steer the preprocessor differently on different members."""
-    text = b"\n".join([unit.source, *unit.headers.values()]).replace(b"\xef\xbb\xbf", b"")
-    code = re.sub(r"\\[ \t]*\n", "", re.sub(r"\r\n?", "\n", text.decode("latin-1")))
-    code = re.sub(COMMENT_OR_LITERAL, " ", code, flags=re.S)
-    given = dict(a[2:].partition("=")[::2] for a in arguments(unit.options) if a.startswith("-D"))
+    """At least the names that could make the code differ from one member to another."""
+    code, given = _code(unit), definitions(unit.options)
     bodies: dict[str, str] = {}
     for name, body in [*_DEFINITION.findall(code), *given.items()]:
-        name = name.partition("(")[0]
         bodies[name] = f"{bodies.get(name, '')} {body}"
 
-    names = set(_VERSION.findall(" ".join([code, *given.values()])))
+    names = set(_PREDEFINED.findall(" ".join([_PRAGMA.sub("", code), *given.values()])))
     pending = _CONDITIONAL.findall(code)
+    followed: set[str] = set()
     while pending:
         condition = pending.pop()
-        if "##" in condition or "__has_" in condition:
-            raise NotUnderstood("a conditional depends on the compiler in a way that is not known")
-        new = set(_NAME.findall(condition)) - names
-        names |= new
+        if "##" in condition or "%:%:" in condition:
+            raise NotUnderstood("a conditional tests a name that is pasted together")
+        new = set(_NAME.findall(condition)) - followed
+        followed |= new
         pending += (bodies[name] for name in new if name in bodies)
-    return tuple(sorted(names - {"defined", "__VA_ARGS__"} - given.keys()))
+    return tuple(sorted((names | followed) - _EVERYWHERE_ALIKE - given.keys()))
 
 
-def imitate(macros: dict[str, int | None]) -> bytes:
-    """A header that gives libclang one member's macros."""
+def has_feature_test(unit: Unit) -> bool:
+    """Whether the likes of `__has_builtin` appear anywhere, reached or not."""
+    return not set(_NAME.findall(f"{_code(unit)} {unit.options}")).isdisjoint(_FEATURE_TESTS)
+
+
+def _code(unit: Unit) -> str:
+    """All its files, with lines joined and with no comments or literals."""
+    text = b"\n".join([unit.source, *unit.headers.values()]).replace(b"\xef\xbb\xbf", b"")
+    code = re.sub(r"\r\n?", "\n", text.decode("latin-1")).replace("??=", "#").replace("??/", "\\")
+    return re.sub(COMMENT_OR_LITERAL, " ", re.sub(r"\\[^\S\n]*\n", "", code), flags=re.S)
+
+
+def macro_header(macros: dict[str, int | None]) -> bytes:
+    """A header that gives libclang one member's macros, and makes each feature test an error."""
     lines = []
     for name, value in macros.items():
         # The standard fixes what the likes of FLT_MAX are, and a member reports only integers.
-        if value is None or name.startswith(("_", "cl_")):
+        if value is None or name.startswith(("_", "cl_", "cles_")):
             lines.append(f"#undef {name}")
         if value is not None:
             lines += (f"#ifndef {name}", f"#define {name} {value}", "#endif")
+    for name in _FEATURE_TESTS:
+        if macros.get(name, 1) is not None:
+            error = f'_Pragma("GCC error \\"each compiler has its own answer to {name}\\"")'
+            lines += (f"#undef {name}", f"#define {name}(...) {error} @")
     return "\n".join([*lines, ""]).encode()

@@ -1,114 +1,148 @@
 """A program rewritten so that, in a part, the work-item functions describe the whole launch.
 
 The whole range arrives as two more arguments, which each function that needs them passes on.
+Macros can turn an edit into something else, so the result is parsed for each member. It is used
+only if it is the same code as before, but for those arguments.
 """
 
 import re
-import struct
 from collections.abc import Iterator
+from typing import Any
 
-from outboard.kernels import lowering
-from outboard.kernels.builtins import NEED_WHOLE
+from outboard.kernels import options
 from outboard.kernels.source import MAIN, Source
-from outboard.kernels.syntax import Function, NotUnderstood
-from outboard.protocol.messages import Range, Unit
+from outboard.kernels.syntax import NotUnderstood
+from outboard.protocol.messages import Unit
 
-_PARAMETERS = b"uint4 outboard_offset, uint4 outboard_size"
-_ARGUMENTS = b"outboard_offset, outboard_size"
-_PRELUDE = b"""\
-size_t outboard_pick(uint4 v, uint d) { return d == 0 ? v.x : d == 1 ? v.y : d == 2 ? v.z : v.w; }
-size_t outboard_group_id(uint4 offset, uint d) {
-    if (d > 2) return 0;
-    return get_group_id(d) + (uint)(get_global_offset(d) - outboard_pick(offset, d))
-        / (uint)get_local_size(d);
-}
-size_t outboard_num_groups(uint4 size, uint d) {
-    return d > 2 ? 1 : (uint)outboard_pick(size, d) / (uint)get_local_size(d);
-}
-size_t outboard_linear_id(uint4 offset, uint4 size) {
-    return ((get_global_id(2) - offset.z) * size.y + get_global_id(1) - offset.y) * size.x
-        + get_global_id(0) - offset.x;
-}
-#undef get_group_id
-#undef get_num_groups
-#undef get_global_size
-#undef get_global_offset
-#undef get_global_linear_id
-#define get_group_id(d) outboard_group_id(outboard_offset, d)
-#define get_num_groups(d) outboard_num_groups(outboard_size, d)
-#define get_global_size(d) outboard_pick(outboard_size, d)
-#define get_global_offset(d) outboard_pick(outboard_offset, d)
-#define get_global_linear_id() outboard_linear_id(outboard_offset, outboard_size)
-#line 1
+_PARAMETERS = "outboard_range outboard_offset, outboard_range outboard_size"
+_ARGUMENTS = "outboard_offset, outboard_size"
+_DEFINITIONS = f"""\
+typedef uint4 outboard_range;
+size_t outboard_pick(outboard_range outboard_v, uint outboard_d) {{
+    return outboard_d == 0 ? outboard_v.s0 : outboard_d == 1 ? outboard_v.s1
+        : outboard_d == 2 ? outboard_v.s2 : outboard_v.s3;
+}}
+size_t outboard_get_global_size(uint outboard_d, {_PARAMETERS}) {{
+    return outboard_pick(outboard_size, outboard_d);
+}}
+size_t outboard_get_global_offset(uint outboard_d, {_PARAMETERS}) {{
+    return outboard_pick(outboard_offset, outboard_d);
+}}
+size_t outboard_get_group_id(uint outboard_d, {_PARAMETERS}) {{
+    if (outboard_d > 2) return 0;
+    uint outboard_gap = get_global_offset(outboard_d) - outboard_pick(outboard_offset, outboard_d);
+    return get_group_id(outboard_d) + outboard_gap / (uint)get_local_size(outboard_d);
+}}
+size_t outboard_get_num_groups(uint outboard_d, {_PARAMETERS}) {{
+    if (outboard_d > 2) return 1;
+    return (uint)outboard_pick(outboard_size, outboard_d) / (uint)get_local_size(outboard_d);
+}}
+size_t outboard_get_global_linear_id({_PARAMETERS}) {{
+    return ((get_global_id(2) - outboard_offset.s2) * outboard_size.s1 + get_global_id(1)
+        - outboard_offset.s1) * outboard_size.s0 + get_global_id(0) - outboard_offset.s0;
+}}
 """
-_EMPTY_LIST = re.compile(rb"\(\s*(void\s*)?\Z")
+_REPLACED = frozenset(re.findall(r"size_t outboard_(get_\w+)", _DEFINITIONS))
+"""The functions whose answers a global offset alone would get wrong."""
+_PRELUDE = (
+    _DEFINITIONS
+    + "".join(
+        f"#undef {name}\n#define {name}(d) outboard_{name}(d, {_ARGUMENTS})\n"
+        for name in sorted(_REPLACED - {"get_global_linear_id"})
+    )
+    + "#undef get_global_linear_id\n"
+    + f"#define get_global_linear_id() outboard_get_global_linear_id({_ARGUMENTS})\n#line 1\n"
+)
+_OWN_DECLARATIONS = 2 + len(_REPLACED)
 
-_Edit = tuple[str, int, bytes]
+_NAME = re.compile(r"\w+")
+_EMPTY_LIST = re.compile(rb"\(\s*(void\s*)?\Z")
+_ADDED = re.compile(rf"(, )?({_PARAMETERS}|{_ARGUMENTS})|\boutboard_(?=get_)|(?<=\()void(?=\))")
+
+_Edit = tuple[str, int, str]
 """A file, the offset of a closing parenthesis in it, and what to add to that list."""
 
 
-def extra_arguments(offset: Range, size: Range) -> tuple[bytes, ...]:
-    return tuple(
-        struct.pack("<4I", *given, *[absent] * (4 - len(given)))
-        for given, absent in ((offset, 0), (size, 1))
-    )
+class Rewriting:
+    def __init__(self, sources: list[Source]) -> None:
+        """`sources` holds the same code, as each member sees it."""
+        self._sources = sources
+        self._mentions: dict[str, set[str]] = {}
+        for cursor in sources[0].functions:
+            body = sources[0].printed(cursor).partition("{")[2]
+            self._mentions.setdefault(cursor.spelling, set()).update(_NAME.findall(body))
+        self.extended: set[str] = set()
+        """The names of the functions that take the whole range."""
+        wanted = set(_REPLACED)
+        while wanted := {
+            name
+            for name, mentioned in self._mentions.items()
+            if name not in self.extended and not mentioned.isdisjoint(wanted)
+        }:
+            self.extended |= wanted
 
+    def unit(self) -> Unit:
+        """Raises NotUnderstood if macros stand in the way."""
+        first = self._sources[0]
+        files = dict(first.files)
+        edits = {edit for source in self._sources for edit in self._edits(source)}
+        for file, offset, addition in sorted(edits, reverse=True):
+            before, after = files[file][:offset], files[file][offset:]
+            if empty := _EMPTY_LIST.search(before, max(before.rfind(b"("), 0)):
+                files[file] = before[: empty.start() + 1] + addition.encode() + after
+            else:
+                files[file] = before + b", " + addition.encode() + after
+        unit = Unit(
+            _PRELUDE.encode() + files[MAIN].removeprefix(b"\xef\xbb\xbf"),
+            first.unit.options,
+            {name: files[name] for name in first.unit.headers},
+        )
+        if not all(self._is_faithful(source, unit) for source in self._sources):
+            earliest = next(c for c in first.functions if c.spelling in self.extended)
+            line = first.line_of(earliest.location)
+            raise NotUnderstood(
+                f"{line}: macros keep the whole range from being passed to this code"
+            )
+        return unit
 
-def needing_whole(functions: dict[int, Function]) -> set[int]:
-    """The keys of the functions that reach one of `NEED_WHOLE`."""
-    found: set[int] = set()
-    while more := {
-        key
-        for key, function in functions.items()
-        if key not in found
-        for callee in function.callees
-        if callee.function in found or (callee.function is None and callee.name in NEED_WHOLE)
-    }:
-        found |= more
-    return found
-
-
-def rewrite(source: Source, functions: dict[int, Function]) -> Unit:
-    needy = needing_whole(functions)
-    files = dict(source.files)
-    for file, offset, addition in sorted(set(_edits(source, functions, needy)), reverse=True):
-        before, after = files[file][:offset], files[file][offset:]
-        if empty := _EMPTY_LIST.search(before, max(before.rfind(b"("), 0)):
-            files[file] = before[: empty.start() + 1] + addition + after
-        else:
-            files[file] = before + b", " + addition + after
-    unit = Unit(
-        _PRELUDE + files[MAIN].removeprefix(b"\xef\xbb\xbf"),
-        source.unit.options,
-        {name: files[name] for name in source.unit.headers},
-    )
-
-    # Macros can turn an edit of the text into something else, so see what it has become.
-    try:
-        result = lowering.functions(Source(unit, source.macros))
-    except NotUnderstood:
-        result = {}
-    expected = [(f.name, len(f.parameters) + 2 * (key in needy)) for key, f in functions.items()]
-    own = [f for f in result.values() if not f.name.startswith("outboard_")]
-    if expected != [(f.name, len(f.parameters)) for f in own] or any(
-        callee.name in NEED_WHOLE for f in own for callee in f.callees
-    ):
-        line = functions[min(needy)].body.line
-        raise NotUnderstood(f"{line}: macros keep the whole range from being passed to this code")
-    return unit
-
-
-def _edits(source: Source, functions: dict[int, Function], needy: set[int]) -> Iterator[_Edit]:
-    for key in needy:
-        for cursor in functions[key].declarations:
-            in_macro = not source.is_plain(cursor.extent.end)
+    def _edits(self, source: Source) -> Iterator[_Edit]:
+        for cursor in source.functions:
+            if cursor.spelling not in self.extended:
+                continue
+            in_macro = not source.seems_plain(cursor.extent.end)
             last = list(cursor.get_arguments())[-1:]
             anchor = (last or [cursor])[0].location
             yield *source.closing(anchor, spelled=in_macro, depth=len(last)), _PARAMETERS
-        for callee in functions[key].callees:
-            if callee.function in needy:
-                end = callee.cursor.extent.end
-                if source.is_plain(end):
+            for call in self._calls(cursor):
+                end = call.extent.end
+                if source.seems_plain(end):
                     yield source.file_of(end), end.offset - 1, _ARGUMENTS
                 else:
-                    yield *source.closing(callee.cursor.location, spelled=True, depth=0), _ARGUMENTS
+                    yield *source.closing(call.location, spelled=True, depth=0), _ARGUMENTS
+
+    def _calls(self, function: Any) -> Iterator[Any]:
+        """Its calls of functions that take the whole range."""
+        if not self._mentions[function.spelling].isdisjoint(self.extended):
+            for cursor in function.walk_preorder():
+                if cursor.kind.name == "CALL_EXPR" and cursor.spelling in self.extended:
+                    yield cursor
+
+    def _is_faithful(self, source: Source, unit: Unit) -> bool:
+        if not options.definitions(unit.options).keys().isdisjoint(_NAME.findall(_DEFINITIONS)):
+            return False
+        try:
+            result = Source(unit, source.macros, source.address_bits)
+        except NotUnderstood:
+            return False
+        before, after = source.code, result.code[_OWN_DECLARATIONS:]
+        if [_ADDED.sub("", text) for text in before] != [_ADDED.sub("", text) for text in after]:
+            return False
+        # The arguments must have gone to each call that needs them, and nowhere else.
+        names = "|".join(map(re.escape, self.extended | _REPLACED))
+        lists = re.compile(rf"\b(?:{names})\(")
+        return all(
+            len(lists.findall(source.printed(old))) == result.printed(new).count("outboard_size)")
+            for old, new in zip(
+                source.declarations, result.declarations[_OWN_DECLARATIONS:], strict=True
+            )
+        )

@@ -3,6 +3,7 @@
 The regions that are checked against each other are the very ones that the parts are given.
 """
 
+import struct
 from functools import cached_property
 from itertools import accumulate, pairwise, repeat
 
@@ -23,10 +24,10 @@ from outboard.kernels.footprint import (
     sweeps,
     united,
 )
-from outboard.kernels.parts import extra_arguments
 from outboard.kernels.scan import Slabs
 from outboard.kernels.summary import Summary, Touch
 from outboard.protocol.analysis import Access, Part, Proof, Prove
+from outboard.protocol.messages import Range
 
 _INTERVAL_BYTES = 256
 """One more interval costs about as much as moving this many bytes."""
@@ -54,6 +55,14 @@ def prove(summary: Summary, launch: Prove, evaluation: Evaluation | None = None)
     if launch.shares is None:
         return Proof(None, work=work.estimate(evaluation))
     return _Prover(evaluation, launch).proof()
+
+
+def extra_arguments(offset: Range, size: Range) -> tuple[bytes, ...]:
+    """The whole range, as the program that `parts` makes takes it."""
+    return tuple(
+        struct.pack("<4I", *given, *[absent] * (4 - len(given)))
+        for given, absent in ((offset, 0), (size, 1))
+    )
 
 
 class _Prover:

@@ -1,15 +1,21 @@
-"""One unit, parsed by libclang as one member would see it."""
+"""One unit, parsed by libclang as one member would see it.
+
+The text that the user wrote never says what code means, since any token of it may be a macro.
+Meaning comes from libclang's tree, and from that tree printed back as text.
+"""
 
 import posixpath
 import re
 from bisect import bisect_right
 from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 from clang.cindex import (
     CursorKind,
     Diagnostic,
     PrintingPolicy,
+    PrintingPolicyProperty,
     TranslationUnit,
     TranslationUnitLoadError,
 )
@@ -22,28 +28,31 @@ from outboard.protocol.messages import Unit
 _ROOT = "/outboard-unit/"
 MAIN = "<source>"
 _MACROS = "<macros>"
+_TARGETS = {32: "spir", 64: "spir64"}
 _LEXEME = re.compile((options.COMMENT_OR_LITERAL + r"|[()]").encode(), re.S)
+_LITERAL = re.compile(options.LITERAL)
+_TAGS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL, CursorKind.ENUM_DECL)
 
 
 class Source:
-    def __init__(self, unit: Unit, macros: dict[str, int | None]) -> None:
-        self.unit, self.macros = unit, macros
-        self.files = {**unit.headers, MAIN: unit.source, _MACROS: options.imitate(macros)}
+    def __init__(self, unit: Unit, macros: dict[str, int | None], address_bits: int) -> None:
+        self.unit, self.macros, self.address_bits = unit, macros, address_bits
+        self.files = {**unit.headers, MAIN: unit.source, _MACROS: options.macro_header(macros)}
         self._parsed = self._parse()
-        self.declarations: list[Any] = []
-        expansions = defaultdict(list)
-        for cursor in self._parsed.cursor.get_children():
-            kind = cursor.kind
-            if kind == CursorKind.MACRO_INSTANTIATION:
-                start, end = cursor.extent.start, cursor.extent.end
-                expansions[self.file_of(start)].append((start.offset, end.offset + 1))
-            elif kind.is_declaration() and self.file_of(cursor.location):
-                self.declarations.append(cursor)
-        self._expansions = {file: region.from_intervals(e) for file, e in expansions.items()}
+        self._top = list(self._parsed.cursor.get_children())
+        self._policy = PrintingPolicy.create(self._parsed.cursor)
+        self._policy.set_property(PrintingPolicyProperty.AnonymousTagLocations, False)
+        self.declarations = [
+            cursor
+            for cursor in self._top
+            if libclang.is_declaration(cursor) and self.file_of(cursor.location)
+        ]
+        self.functions = [c for c in self.declarations if c.kind == CursorKind.FUNCTION_DECL]
+        """Definitions and prototypes."""
 
     def _parse(self) -> Any:
-        arguments = ["-x", "cl", "-target", "spir64", "-w", "-isystem", libclang.RESOURCES]
-        arguments += ["-I", _ROOT, "-include", _ROOT + _MACROS]
+        arguments = ["-x", "cl", "-target", _TARGETS[self.address_bits], "-w"]
+        arguments += ["-isystem", libclang.RESOURCES, "-I", _ROOT, "-include", _ROOT + _MACROS]
         arguments += options.arguments(self.unit.options)
         files = [(_ROOT + name, text) for name, text in self.files.items()]
         try:
@@ -80,13 +89,41 @@ class Source:
             "" if file in (MAIN, "") else f" of {posixpath.basename(file)}"
         )
 
-    def is_plain(self, location: Any) -> bool:
-        """Whether the text there is what the parser saw, with no macro at work."""
+    # The program after preprocessing
+
+    def printed(self, declaration: Any) -> str:
+        """With every macro expanded, and with nothing between the quotes of a literal."""
+        return _LITERAL.sub('""', declaration.pretty_printed(self._policy))
+
+    @cached_property
+    def code(self) -> list[str]:
+        """Each declaration, in a form that is equal only where two parses mean the same."""
+        return [self._describe(declaration) for declaration in self.declarations]
+
+    def _describe(self, declaration: Any) -> str:
+        text: str = declaration.pretty_printed(self._policy)
+        # The printer leaves out `#pragma pack`, and the bodies of some types inside functions.
+        if declaration.kind in _TAGS or "(unnamed)" in text or re.search(r"struct \w* ?\{", text):
+            for tag in declaration.walk_preorder():
+                if tag.kind in _TAGS:
+                    text += f"{tag.pretty_printed(self._policy)} /* {tag.type.get_size()} */"
+        return text
+
+    # The text as it was written. It only suggests where to edit, and each edit is then checked.
+
+    @cached_property
+    def _expansions(self) -> dict[str, tuple[int, ...]]:
+        found = defaultdict(list)
+        for cursor in self._top:
+            if cursor.kind == CursorKind.MACRO_INSTANTIATION:
+                start, end = cursor.extent.start, cursor.extent.end
+                found[self.file_of(start)].append((start.offset, end.offset + 1))
+        return {file: region.from_intervals(intervals) for file, intervals in found.items()}
+
+    def seems_plain(self, location: Any) -> bool:
+        """Whether no macro is known to be at work there."""
         expansions = self._expansions.get(self.file_of(location), ())
         return bisect_right(expansions, location.offset) % 2 == 0
-
-    def between(self, start: Any, end: Any) -> bytes:
-        return self.files.get(self.file_of(end), b"")[start.offset : end.offset]
 
     def closing(self, location: Any, *, spelled: bool, depth: int) -> tuple[str, int]:
         """Where the parenthesis closes that is `depth` deep at a token, or is the next to open."""
@@ -99,11 +136,3 @@ class Source:
             if lexeme[0] == b")" and depth <= 0:
                 return file, lexeme.start()
         raise NotUnderstood(f"{self.line_of(location)}: a macro hides a list of arguments")
-
-    def code(self) -> list[str]:
-        """The program after preprocessing, in a form that can be compared."""
-        return [printed(cursor) for cursor in self.declarations]
-
-
-def printed(declaration: Any) -> str:
-    return str(declaration.pretty_printed(PrintingPolicy.create(declaration)))

@@ -15,12 +15,12 @@ _RESULT = -1
 """The key of the variable that a `return` sets."""
 
 
-def summarise(kernel: Function, functions: dict[int, Function]) -> Summary:
+def summarise(kernel: Function, functions: dict[int, Function], address_bits: int) -> Summary:
     summary = Summary(kernel.parameters)
     summary.sees_group = any(p.type.space == types.LOCAL for p in kernel.parameters)
     arguments = [_argument(index, parameter) for index, parameter in enumerate(kernel.parameters)]
     try:
-        _Statements(summary, functions).enter(kernel, arguments, types.VOID)
+        _Statements(summary, functions, address_bits).enter(kernel, arguments, types.VOID)
         return summary
     except NotUnderstood as error:
         obstacle = str(error)
@@ -39,7 +39,10 @@ def _argument(index: int, parameter: Parameter) -> Value:
         return NOWHERE if type_.space == types.LOCAL else const(index), ZERO
     if type_.kind == "image":
         return (const(index),)
-    return tuple(make("argument", data=(index, slot)) for slot in type_.slots)
+    return tuple(
+        make("argument", data=(index, slot)) if slot.size else terms.unknown()
+        for slot in type_.slots
+    )
 
 
 @dataclass
@@ -55,8 +58,8 @@ class _Frame:
 
 
 class _Statements(Expressions):
-    def __init__(self, summary: Summary, functions: dict[int, Function]) -> None:
-        super().__init__(summary)
+    def __init__(self, summary: Summary, functions: dict[int, Function], address_bits: int) -> None:
+        super().__init__(summary, address_bits)
         self._functions = functions
         self._frames: list[_Frame] = []
         self._types: dict[int, Type] = {}
@@ -111,7 +114,7 @@ class _Statements(Expressions):
                     self._jump(frame.continues)
                 case "return":
                     for child in node.children:
-                        value = convert(self.value(child), child.type, frame.result)
+                        value = self.converted(child, frame.result)
                         self.path.variables[_RESULT] = value
                     self._jump(frame.returns)
                 case _:
@@ -125,7 +128,7 @@ class _Statements(Expressions):
     def _declaration(self, node: Node, key: int, space: int) -> None:
         value = node.type.unknown()
         for child in node.children:
-            value = convert(self.value(child), child.type, node.type)
+            value = self.converted(child, node.type)
         if space == types.LOCAL:
             self.summary.sees_group = True
             self.local.add(key)
@@ -137,7 +140,7 @@ class _Statements(Expressions):
 
     def _switch(self, subject: Node, body: Node) -> None:
         frame = self._frames[-1]
-        (value,) = self.value(subject)
+        value = self.integer(subject)
         self.count("branch")
         steps: list[Node | Term | None] = []
         for node in body.children if body.kind == "block" else (body,):
@@ -145,7 +148,9 @@ class _Statements(Expressions):
                 *label, node = node.children
                 if len(label) > 1:
                     raise NotUnderstood(f"{node.line}: a range of cases is not understood")
-                steps.append(terms.equal(value, self.value(label[0])[0]) if label else None)
+                steps.append(
+                    terms.equal(value, self.converted(label[0], subject.type)[0]) if label else None
+                )
             steps.append(node)
         unmatched = terms.every(negate(step) for step in steps if isinstance(step, Term))
 

@@ -39,7 +39,7 @@ class Loop(NamedTuple):
 class Summary:
     parameters: tuple[Parameter, ...]
     touches: list[Touch] = field(default_factory=list)
-    """In the order of the source, until `settle`."""
+    """In the order of the source, until `simplify`."""
     loops: dict[Term, Loop] = field(default_factory=dict)
     """By counter."""
     work: defaultdict[Guard, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -49,8 +49,8 @@ class Summary:
     lockstep: bool = True
 
     def targets(self, touch: Touch) -> list[int]:
-        """The parameters that it may go through."""
-        spaces = (types.GLOBAL,) if touch.writes else (types.GLOBAL, types.CONSTANT)
+        """The parameters that it may go through. Casts can defeat `const` and `constant`."""
+        spaces = (types.GLOBAL, types.CONSTANT)
         origins = _origins(touch.origin)
         return [
             index
@@ -82,7 +82,7 @@ class Summary:
             self.lockstep,
         )
 
-    def settle(self) -> None:
+    def simplify(self) -> None:
         """Leave the fewest touches that need, and make, the same bytes."""
         places: defaultdict[tuple[bool, bool, Term, Term, Term], list[Touch]] = defaultdict(list)
         for touch in self.touches:

@@ -1,7 +1,7 @@
 """A program's functions as plain trees, which is all that the summary needs to know of C."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from outboard.kernels.types import VOID, Type
@@ -22,6 +22,7 @@ class Node:
     | variable | | its key |
     | constant | its initializer, if it has slots | |
     | cast, list, index, choice, block, if, switch, return | as in C | |
+    | bits | a value | (the same bits as another type, as from `as_int`) |
     | unary, binary | as in C | the operator; `x++` and `x--` for the postfix ones |
     | lanes | a vector, or a pointer to one | the lanes chosen, or None if they are not known |
     | member | a struct, or a pointer to one | name, offset |
@@ -30,7 +31,7 @@ class Node:
     | loop | start, test, step, body | whether the test comes first |
     | case | its value unless it is `default`, then its statement | |
     | break, continue | | |
-    | shared, strange | whatever it holds | what it is, in words |
+    | shared, unsupported | whatever it holds | what it is, in words |
     """
 
     kind: str
@@ -60,8 +61,6 @@ class Callee(NamedTuple):
     name: str
     function: int | None
     """The key of its definition; None for a built-in function."""
-    cursor: Any
-    """libclang's cursor for the call."""
 
 
 class Parameter(NamedTuple):
@@ -74,25 +73,14 @@ class Parameter(NamedTuple):
 @dataclass(eq=False)
 class Function:
     name: str
-    is_kernel: bool
     parameters: tuple[Parameter, ...]
     body: Node
-    declarations: list[Any] = field(default_factory=list)
-    """libclang's cursors for its definition and prototypes."""
 
     def __post_init__(self) -> None:
         nodes = list(self.body.walk())
         self.callees: list[Callee] = [node.detail for node in nodes if node.kind == "call"]
         self.escaped = {n.children[0].root() for n in nodes if (n.kind, n.detail) == ("unary", "&")}
         """Variables whose address is taken, and which any store may therefore change."""
-
-    def reached(self, functions: Mapping[int, "Function"]) -> list["Function"]:
-        """Itself, and each function that it calls, directly or not."""
-        found = [self]
-        for function in found:
-            keys = sorted(functions.keys() & {callee.function for callee in function.callees})
-            found += [functions[key] for key in keys if functions[key] not in found]
-        return found
 
 
 ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "<<=", ">>=", "&=", "|=", "^="})

@@ -26,6 +26,9 @@ Bounds = tuple[int, int]
 
 LONG: Bounds = (-(1 << 63), (1 << 63) - 1)
 
+FRESH = frozenset({"unknown", "maybe", "counter", "carried"})
+"""The ops of terms that `fresh` makes."""
+
 
 class Term:
     __slots__ = ("__weakref__", "data", "newest", "op", "operands")

@@ -18,6 +18,7 @@ class Slot(NamedTuple):
 
     offset: int
     size: int
+    """0 if it is not the value's own bytes, as a pointer's slots are not."""
     bounds: Bounds
 
 
@@ -33,7 +34,7 @@ class Type:
     element: "Type | None" = None
     """Of a vector or an array. Of a pointer too, unless it points at a struct."""
     lanes: int = 1
-    fields: dict[str, range] = field(default_factory=dict)
+    fields: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """Which slots each field of a struct has."""
     stride: int = 0
     space: int = 0
@@ -57,8 +58,10 @@ def integer(size: int, *, signed: bool) -> Type:
     return Type("int", size, (Slot(0, size, (low, low + (1 << 8 * size) - 1)),))
 
 
-def pointer(stride: int, space: int, element: Type | None) -> Type:
-    return Type("pointer", 8, (Slot(0, 8, LONG),) * 2, element=element, stride=stride, space=space)
+def pointer(size: int, stride: int, space: int, element: Type | None) -> Type:
+    return Type(
+        "pointer", size, (Slot(0, 0, LONG),) * 2, element=element, stride=stride, space=space
+    )
 
 
 def vector(element: Type, lanes: int, size: int) -> Type:
@@ -71,13 +74,14 @@ def struct(members: list[tuple[str, int, Type]], size: int) -> Type:
     slots: list[Slot] = []
     fields = {}
     for name, offset, member in members:
-        fields[name] = range(len(slots), len(slots) + len(member.slots))
+        fields[name] = tuple(range(len(slots), len(slots) + len(member.slots)))
         slots += (slot._replace(offset=offset + slot.offset) for slot in member.slots)
     dense = sum(member.size for _, _, member in members if member.dense) == size
     return Type("struct", size, tuple(slots), dense, fields=fields)
 
 
 INT = integer(4, signed=True)
+UINT = integer(4, signed=False)
 BOOL = Type("bool", 1, (Slot(0, 1, (0, 1)),))
-IMAGE = Type("image", 8, (Slot(0, 8, LONG),))
+IMAGE = Type("image", 8, (Slot(0, 0, LONG),))
 VOID = Type("other", 0)

@@ -10,7 +10,7 @@ _RANKS = {"|": 0, "^": 1, "&": 2, "<<": 3, ">>": 3, "+": 4, "-": 4, "*": 5, "/":
 def place(summary: Summary, touch: Touch, parameter: int) -> str:
     """Such as `a[global_id(1) * n + i1]`. Loop counters are i1, i2 and so on, and data is `?`."""
     name, type_ = summary.parameters[parameter].name, summary.parameters[parameter].type
-    if type_.kind == "image":
+    if type_.kind == "image" or not type_.stride:
         return name
     offset = touch.offset.operands[0] if touch.offset.op == "wrap" else touch.offset
     if offset.op == "const" and offset.data % type_.stride == 0:

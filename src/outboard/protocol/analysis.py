@@ -41,7 +41,7 @@ class Access(Value):
 
 
 class Part(Value):
-    """A slab of work-groups, ready to launch."""
+    """A range of work-groups, ready to launch."""
 
     offset: Range
     size: Range
@@ -53,6 +53,17 @@ class Analyse(Value, tag=0):
     recipe: Recipe
     macros: list[dict[str, int | None]] | None
     """Each member's values for the names in `Wanted`; None when asking for the first time."""
+    address_bits: tuple[int, ...] = (64,)
+    """The widths of the members' `size_t`. If they differ, the program is not portable."""
+    kernels: tuple[str, ...] | None = None
+    """The kernels to summarise now; None for all."""
+
+
+class Summarise(Value, tag=6):
+    """Ask for more kernels of a program that has been analysed. Answered by `Analysed`."""
+
+    program: int
+    kernels: tuple[str, ...]
 
 
 class Prove(Value, tag=1):
@@ -83,18 +94,19 @@ class Wanted(Value, tag=3):
 
 class Analysed(Value, tag=4):
     kernels: dict[str, Outline]
-    """A kernel that is missing here has no summary."""
+    """A kernel that was asked for, and is missing here, has no summary."""
     parts: Recipe | None = None
-    """The program, rewritten so that a part's work-item functions describe the whole launch."""
-    portable: bool = True
-    """False if members' macros change the code: the program must then stay on one member."""
+    """The program, rewritten so that a part's work-item functions describe the whole launch.
+    It comes with each answer in which a kernel needs it, and is always the same."""
+    portable: bool = False
+    """Whether it is known to be the same code on every member. If not, it must stay on one."""
 
 
 class Proof(Value, tag=5):
     whole: tuple[Access, ...] | None
     """What the launch does when it runs whole; None if that is unknown."""
     parts: tuple[Part, ...] = ()
-    """Consecutive slabs along one dimension: one for each share, or fewer if there are fewer
+    """Consecutive, along one dimension: one for each share, or fewer if there are fewer
     groups than shares. Empty if no split is proven safe. Neighbours may be joined."""
     extra: tuple[bytes, ...] = ()
     """Arguments that describe the whole range, for a kernel that `needs_whole`."""
@@ -103,7 +115,7 @@ class Proof(Value, tag=5):
     """Operations that one work-item runs, by kind, with loop counts where arguments fix them."""
 
 
-Question = Analyse | Prove | Discard
+Question = Analyse | Summarise | Prove | Discard
 Answer = Wanted | Analysed | Proof
 
 decode_questions = msgspec.msgpack.Decoder(list[Question]).decode
