@@ -13,6 +13,11 @@ WORDS = 4096
 
 SHIFT = 256
 
+OPTIONS = (
+    "-D TURN=FLIP -D SECOND=y -D CROSSED=yx -D HALF(v)=(v).hi -D NARROW=uchar -D AFTER=+"
+    " -D GROUP=BLOCK -D EVER=;;"
+)
+
 PREAMBLE = f"""
 #define WORDS {WORDS}
 #define FITS(i) ((ulong)(i) < WORDS)
@@ -21,6 +26,20 @@ PREAMBLE = f"""
 #define ADD(i) do {{ long at_ = (i); if (FITS(at_)) atomic_add(counts + at_, 3); }} while (0)
 #define BLOCK(d) get_group_id(d)
 #define SWAPPED(v) v.yx
+#define FLIP(v) (v).yx
+#define REAL(z) (z).x
+#define RE REAL
+#define ORDER FLIP
+#define SAME(e) e
+#define ALSO SAME
+#define PASTE(a, b) a##b
+#define APPLY(f, e) f(e)
+#define PICK(v, lanes) (v).lanes
+#define DOT .
+#define INFIX(a, op, b) ((a) op (b))
+#define CAST(type, e) ((type)(e))
+#define LOOP(start, test, step) for (start; test; step)
+typedef enum {{ BACK = -3, FORTH = 5 }} Way;
 typedef struct {{ uchar tag; uint key; ushort pair[2]; uint rest; }} Record;
 typedef struct {{ int skip; int2 step; }} Layout;
 size_t block_start(void) {{ return BLOCK(0) * get_local_size(0); }}
@@ -29,6 +48,11 @@ int first_odd(global const uint *p, int i) {{
     for (int k = 0; k < 3; k++) if (p[i + k] & 1) return k;
     return 3;
 }}
+uchar narrowed(int i) {{ return i; }}
+int widened(char c) {{ return c; }}
+int2 filled(bool b) {{ return b; }}
+int first(int2 v) {{ return v.x; }}
+int2 pair(int a, int b) {{ return (int2)(a, b); }}
 void bump(int *i) {{ *i += 5; }}
 void put_at(global uint p[], int i) {{ p[i] = 11; }}
 """
@@ -62,6 +86,42 @@ TRAPS = {
         "global uint *p = id < {medium} ? out : counts; p[id] = id;",
         "global uint *ps[2] = {{out, counts}}; ps[n & 1][id] = id;",
         "global uint *p = out + id; for (int k = 0; k < 3; k++, p += items) *p = k;",
+    ],
+    "macros": [
+        "RE(((global uint2 *)out)[id]) = id;",
+        "int2 p = ORDER((int2)(id, id + 1000)); PUT(p.x);",
+        "int2 p = TURN(pair(id, id + 1000)); PUT(p.x); GET(p.SECOND);",
+        "int2 p = (int2)(id, id + 700), q = p.CROSSED; PUT(q DOT x); GET(APPLY(RE, p));",
+        "int4 p = (int4)(1, id, id + 900, 2); PUT(PICK(p, PASTE(s, 2))); GET(RE(HALF(p)));",
+        "ALSO(((global uint2 *)out + id)->SECOND) = id;",
+        "int2 p = (int2)(id, id + 800); ALSO(FLIP(p)) = p; PUT(p.x);",
+        "PUT(PASTE(as_, int)(PASTE(as_, uchar4)(id).yxzw) / 256 AFTER (NARROW)256);",
+        "int k = 0; for (EVER) {{ PUT(3 * id + k); if (++k == 3) break; }} LOOP(, k--, ) GET(k);",
+        "PUT(APPLY(GROUP, 0) * PASTE(get_local_, size)(0) + get_local_id(0) + y * range.z);",
+    ],
+    "bools": [
+        "bool odd = id & 1; int2 v = (int2)odd; PUT(id + (v.x & 1024));",
+        "bool odd = id & 1; int4 v = odd; PUT(2 * id + 2 + v.z);",
+        "bool odd = id & 1; long2 v; v = odd; PUT(id + (v.y & 1024));",
+        "PUT(id + (filled(id & 1).x & 1024)); GET(id + 8 + first((bool)(id & 2)));",
+        "bool odd = id & 1; int2 v = (int2)(id, 0) + odd; v -= odd; v *= true; PUT(v.x + 700);",
+        "char2 v = (char2)true; PUT(id + 4 + v.x); int2 w = (int2)(true, false); GET(id + w.x);",
+        "bool b = id * 256, f = id * 0.25f; b += 2; PUT(id + 1000 * b + 2000 * f);",
+        "int2 v = (int2)(id) > {medium}, w = !v; PUT(id + (v.x & 1024) + (w.y & 2048));",
+        "bool given = in; int2 v = id & 1 ? (int2)(2) : given; PUT(4 * id + 1 + v.x);",
+        "bool b = id & 2; b--; int2 v = (int)b; PUT(2 * id + v.x);",
+    ],
+    "conversions": [
+        "PUT(narrowed(id + {medium}) + id / 256 * 512); GET(widened(id) + 128);",
+        "if (id - {medium} < m) PUT(id); else PUT(id + 1000);",
+        "if (id - {medium} < 5ul || -1 < sizeof(int)) PUT(id); GET((id - 7) / 2u % 999);",
+        "int i = id; i *= 1.5f; PUT(i); char c = id; c /= 2u; GET(c + 128);",
+        "uchar c = id; c <<= 9; short s = -id; s >>= 1ul; PUT(c + id); GET(s + 400);",
+        "Way w = id & 1 ? BACK : FORTH; PUT(2 * id + 3 + w); GET(id + 1 + '\\xff');",
+        "switch (id - 1u) {{ case -1: PUT(2000); break; case 0x100000002: PUT(2001); }} GET(id);",
+        "PUT(id + __builtin_offsetof(Record, pair[1]));",
+        "uchar2 v = id; v += (uchar)200; PUT(v.y + id / 256 * 256); GET(as_char4(id + 256).y);",
+        "PUT((id & 1 ? -1 : 1u) / 0x400000 + id); Layout l = {{.skip = id++}}; GET(id-- + l.skip);",
     ],
     "aliases": ["ADD(id); atomic_inc(out + id);", "ADD(id); GET(id);"],
     "atomics": ["ADD(in[id] % {medium});", "ADD(id / {medium});", "ADD({small});", "ADD(id);"],
@@ -105,7 +165,7 @@ TRAPS = {
     ],
 }
 
-_TYPES = ["int", "uint", "long", "size_t", "short", "uchar", "char", "ushort"]
+_TYPES = ["int", "uint", "long", "size_t", "short", "uchar", "char", "ushort", "bool", "NARROW"]
 
 
 class Case(NamedTuple):
@@ -197,6 +257,8 @@ class _Writer:
         if depth == 0:
             return pick([*self.names, *self.names[-2:], str(self.small())])
         a, b, c = self.value(depth - 1), self.value(self.draw.randrange(depth)), self.small()
+        if self.draw.random() < 0.25:
+            return self.disguised(a, b)
         return pick([
             a, f"({a} + {b})", f"({a} + {b})", f"({a} - {b})", f"({a} * {c})", f"({a} / {c})",
             f"({a} % {c})", f"({a} / -{c})", f"({a} >> {c % 4})", f"({a} & {c - 1})",
@@ -205,6 +267,20 @@ class _Writer:
             f"abs((short){a})", f"folded((short){a}, {c})", f"({self.test(0)} ? {a} : {b})",
             f"(in[id] % {c})", f"convert_uchar_sat((short){a})", f"(!{a} + {b})",
             pick(["get_local_id(0)", "get_group_id(0)", "get_global_id(0)", "get_group_id(1)"]),
+        ])  # fmt: skip
+
+    def disguised(self, a, b):
+        """A value that passes through macros, vectors, or conversions that are not written."""
+        pick = self.draw.choice
+        made = pick([f"((int2)((short){a}, (short){b}))", f"pair((short){a}, (short){b})"])
+        made = pick([made, made, f"filled({a})", f"((int2)(({pick(_TYPES[4:])}){a}))"])
+        turned = pick(["{}", "ORDER({})", "TURN({})", "APPLY(FLIP, {})", "PICK({}, CROSSED)"])
+        lane = pick(["RE({})", "HALF({})", "({}) DOT SECOND", "PICK({}, PASTE(s, 0))", "first({})"])
+        return pick([
+            *[lane.format(turned.format(made))] * 4,
+            f"ALSO({a})", f"INFIX({a}, {pick(['AFTER', '-', '<', 'PASTE(=, =)'])}, {b})",
+            f"CAST({pick(_TYPES)}, {a})", f"narrowed({a})", f"widened({a})",
+            f"PASTE(as_, ushort)((short){a})", f"({self.test(0)} ? (char){a} : (ushort){b})",
         ])  # fmt: skip
 
     def test(self, depth=1):
@@ -234,7 +310,8 @@ class _Writer:
                 name, value = self.fresh(), self.value()
                 self.names.append(name)
                 self.changeable.append(name)
-                return f"{pick(['uint', 'size_t', 'short', 'uchar', 'ushort'])} {name} = {value};"
+                type_ = pick(["uint", "size_t", "short", "uchar", "ushort", "bool"])
+                return f"{type_} {name} = {value};"
             case "change" if self.changeable:
                 change = pick([f"+= {self.small()}", "-= n", f"= {self.value(1)}", "++", "/= 2"])
                 return f"{pick(self.changeable)} {change};"
@@ -269,5 +346,6 @@ class _Writer:
             f"for ({k} = 1; {k} <= {trips}; {k} *= 2) {body}",
             f"while ({k}++ < {k}0 + {trips}) {body}",
             f"do {body} while (({k} += 3) < {k}0 + 2 * {trips});",
-            f"for (;;) {{ if (--{k} < {k}0 - {trips}) break; {body} }}",
+            f"LOOP(, {k} < {k}0 + {trips}, {k}++) {body}",
+            f"for (EVER) {{ if (--{k} < {k}0 - {trips}) break; {body} }}",
         ])  # fmt: skip

@@ -35,7 +35,7 @@ def values(case):
 
 def build(context, source):
     with warnings.catch_warnings(action="ignore"):
-        return cl.Program(context, source).build("-w", cache_dir=False)
+        return cl.Program(context, source).build(f"-w {generator.OPTIONS}", cache_dir=False)
 
 
 def launch(queue, program, case, before, offset, size, extra=()):

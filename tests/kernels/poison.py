@@ -14,7 +14,9 @@ class Trial:
         self.queue, self.analyst = queue, Analyst()
         self.cases = generator.cases(seed, **amounts)
         source = generator.source(self.cases)
-        analysed = self.analyst.answer(Analyse(1, Recipe((Unit(source.encode(), ""),)), None))
+        analysed = self.analyst.answer(
+            Analyse(1, Recipe((Unit(source.encode(), generator.OPTIONS),)), None)
+        )
         self.program = host.build(queue.context, source)
         self.rewritten = host.build(queue.context, analysed.parts.units[0].source.decode())
 
