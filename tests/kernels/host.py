@@ -38,15 +38,15 @@ def build(context, source):
         return cl.Program(context, source).build(f"-w {generator.OPTIONS}", cache_dir=False)
 
 
-def launch(queue, program, case, before, offset, size, extra=()):
+def launch(queue, program, case, before):
     """The four buffers after one launch."""
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffers = [cl.Buffer(queue.context, flags, hostbuf=held) for held in before]
     views = [buffers[number].get_sub_region(4 * word, 4 * WORDS) for number, word in case.views]
     kernel = cl.Kernel(program, case.name)
-    for index, argument in enumerate([*views, *values(case), *extra]):
+    for index, argument in enumerate([*views, *values(case)]):
         kernel.set_arg(index, argument)
-    cl.enqueue_nd_range_kernel(queue, kernel, size, case.group, offset)
+    cl.enqueue_nd_range_kernel(queue, kernel, case.size, case.group, case.offset)
     after = [np.empty_like(held) for held in before]
     for held, buffer in zip(after, buffers, strict=True):
         cl.enqueue_copy(queue, held, buffer)
@@ -68,5 +68,5 @@ if __name__ == "__main__":
         cases = generator.cases(seed)
         program = build(queue.context, generator.source(cases))
         for case in cases:
-            after = launch(queue, program, case, contents(), case.offset, case.size)
+            after = launch(queue, program, case, contents())
             print(case.name, hashlib.sha256(b"".join(after)).hexdigest())

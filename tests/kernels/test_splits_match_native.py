@@ -6,35 +6,46 @@ import pytest
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from conformance.audit.poison import Trial
 from outboard.engine.journal import Journal, Ran
-from outboard.kernels import pieces, proof
+from outboard.kernels import accessors, expressions, pieces, proof
+from outboard.protocol.messages import BufferArgument, Launch, Recipe, Unit
 from tests.kernels import generator, host
-from tests.kernels.poison import Trial
 
 SEEDS = range(max(map(len, generator.TRAPS.values())))
 """Enough for every form of every trap."""
 
 
+def generate(seed, **amounts):
+    """A program's trial, with each of its cases and launches."""
+    cases = generator.cases(seed, **amounts)
+    trial = Trial(Recipe((Unit(generator.source(cases).encode(), f"-w {generator.OPTIONS}"),)))
+    for case in cases:
+        views = (BufferArgument(n, 4 * at, 4 * (at + generator.WORDS)) for n, at in case.views)
+        arguments = (*views, *host.values(case))
+        yield trial, case, Launch(0, case.name, arguments, case.offset, case.size, case.group)
+
+
 @pytest.fixture(scope="module")
 def trials():
-    queue = host.open_queue()
-    return [Trial(queue, seed, launches=2) for seed in SEEDS]
+    return [each for seed in SEEDS for each in generate(seed, launches=2)]
 
 
 def wrong(trials, trap, change=lambda proof: proof):
-    """Whether any launch of a trap differs from native."""
-    return any(
-        not trial.agrees(case, change(trial.prove(case)))
-        for trial in trials
-        for case in trial.cases
-        if case.trap == trap
-    )
+    """How the first launch of a trap that differs from native does so."""
+    for trial, case, launch in trials:
+        if case.trap == trap:
+            found, before = change(trial.prove(launch, case.shares)), host.contents()
+            assert found.whole
+            if difference := trial.difference(launch, found, before, trial.native(launch, before)):
+                return f"{difference}\n{case.kernel}"
+    return ""
 
 
 @pytest.mark.parametrize("trap", [*generator.TRAPS, "random"])
 def test_parts_given_only_their_bytes_match_native(trials, trap):
     assert not wrong(trials, trap)
-    assert any(trial.prove(c).parts for trial in trials for c in trial.cases if c.trap == trap)
+    assert any(trial.prove(launch, c.shares).parts for trial, c, launch in trials if c.trap == trap)
 
 
 @pytest.mark.parametrize("trap", ["wrap", "mul24", "casts", "aliases", "atomics", "data"])
@@ -46,6 +57,19 @@ def test_results_go_wrong_with_the_proof_switched_off(trials, trap, monkeypatch)
 def test_results_go_wrong_if_integers_never_wrap(trials, monkeypatch):
     monkeypatch.setattr(pieces, "wrapped", lambda cell, form, *_: [(cell, form)])
     assert wrong(trials, "wrap")
+
+
+def test_results_go_wrong_if_a_bool_fills_a_vector_with_one(monkeypatch):
+    monkeypatch.setattr(expressions, "_is_widened_bool", lambda node: False)
+    assert wrong(generate(0), "bools")
+
+
+def test_results_go_wrong_if_a_doubtful_swizzle_is_taken_for_a_cast(monkeypatch):
+    resolve = accessors.Accessors.resolve
+    monkeypatch.setattr(
+        accessors.Accessors, "resolve", lambda self, text: resolve(self, text.replace(".yx", ""))
+    )
+    assert wrong(generate(2), "macros")
 
 
 def test_results_go_wrong_with_an_offset_alone(trials):

@@ -1,0 +1,1 @@
+"""Checks proofs against what real kernels really do."""

@@ -1,0 +1,77 @@
+"""What the audit finds for each kernel of one recorded program.
+
+Run as a script on the program's folder, since a wrong proof may crash its kernel.
+"""
+
+import sys
+from math import prod
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from conformance.audit import recording
+from conformance.audit.poison import Trial, mismatch
+from outboard.protocol import messages as m
+from outboard.protocol.analysis import Proof
+
+_HALVES = (0.5, 0.5)
+_UNEVEN = (0.15, 0.6, 0.25)
+
+
+class Verdict(msgspec.Struct):
+    launches: int = 0
+    """Those of more than one work-group."""
+    splitting: int = 0
+    """How many of those are proven to split into halves."""
+    obstacle: str = ""
+    samples: int = 0
+    """Those that were compared. One whose native result varies from run to run is not."""
+    claims: bool = False
+    """Whether a sample's proof said more than that every byte may be read and written."""
+    split: bool = False
+    """Whether a sample ran in parts."""
+    differences: list[str] = []
+
+
+def audit(program: Path) -> dict[str, Verdict]:
+    trial, verdicts = Trial(recording.recipe(program)), dict[str, Verdict]()
+    for launch, count in recording.launches(program).items():
+        verdict = verdicts.setdefault(launch.kernel, Verdict())
+        if prod(launch.size) > prod(launch.group or ()):
+            proof = trial.prove(launch, _HALVES)
+            verdict.launches += count
+            verdict.splitting += count * bool(proof.parts)
+            verdict.obstacle = verdict.obstacle or proof.obstacle
+
+    for name, sample in recording.samples(program):
+        print(name, file=sys.stderr, flush=True)
+        launch, verdict = sample.launch, verdicts[sample.launch.kernel]
+        before = [np.frombuffer(held, np.uint8) for held in sample.contents]
+        native = trial.native(launch, before)
+        if mismatch(trial.native(launch, before), native):
+            continue
+        verdict.samples += 1
+        for shares in (_HALVES, _UNEVEN):
+            proof = trial.prove(launch, shares)
+            verdict.claims |= _claims(launch, proof)
+            verdict.split |= bool(proof.parts)
+            if difference := trial.difference(launch, proof, before, native):
+                verdict.differences.append(f"{name}, {difference}")
+    return verdicts
+
+
+def _claims(launch: m.Launch, proof: Proof) -> bool:
+    return proof.whole is not None and any(
+        access.sure or {access.reads, access.writes} != {(argument.start, argument.end)}
+        for argument in launch.arguments
+        if isinstance(argument, m.BufferArgument | m.ImageArgument)
+        for access in proof.whole
+        if access.buffer == argument.buffer
+    )
+
+
+if __name__ == "__main__":
+    sys.setrecursionlimit(20_000)
+    folder = Path(sys.argv[1])
+    (folder / "verdicts.json").write_bytes(msgspec.json.encode(audit(folder)))
