@@ -13,6 +13,7 @@ from tests.conftest import OUTBOARD, environment
 from tests.machines import Machine, Network, until
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
+CERTIFY = "openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=ray"
 HEAD, NODE, CLIENT = "10.77.0.1", "10.77.0.2", "10.77.0.3"
 
 
@@ -54,12 +55,20 @@ def cluster():
     # Ray's sockets need a short path.
     with tempfile.TemporaryDirectory(prefix="ray") as name, Network() as network:
         folder = Path(name)
+        key, certificate = f"{name}/ray.key", f"{name}/ray.crt"
+        names = f"subjectAltName=DNS:localhost,IP:127.0.0.1,IP:{HEAD},IP:{NODE}"
+        files = ["-keyout", key, "-out", certificate, "-addext", names]
+        subprocess.run([*CERTIFY.split(), *files], check=True, capture_output=True)
         ray = {
             "HOME": name,
             "RAY_TMPDIR": name,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_USE_TLS": "1",
+            "RAY_TLS_SERVER_KEY": key,
+            "RAY_TLS_SERVER_CERT": certificate,
+            "RAY_TLS_CA_CERT": certificate,
         }
         head, node, client = map(network.add, (HEAD, NODE, CLIENT))
         on_head = environment(folder / "head", **ray)

@@ -1,6 +1,7 @@
 """Multicast DNS, only ever between machines that these tests make."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,31 @@ def test_a_server_is_neither_listed_nor_sought_unless_it_announces(network, tmp_
     result = client.run([*OUTBOARD, "pair"], env=env)
     assert (result.returncode, result.stdout) == (1, "")
     assert "no server is announcing itself" in result.stderr
+
+
+ODD_RECORD = """
+import socket, time
+from zeroconf import DNSOutgoing, DNSPointer
+answer = DNSOutgoing(0x8400)
+for name in ("bell\\a", "x" * 60 + "." + "y" * 60):
+    pointer = DNSPointer("_outboard._tcp.local.", 12, 1, 120, f"{name}._outboard._tcp.local.")
+    answer.add_answer_at_time(pointer, 0)
+with socket.socket(type=socket.SOCK_DGRAM) as sender:
+    sender.bind(("10.77.0.2", 5353))
+    while True:
+        sender.sendto(answer.packets()[0], ("224.0.0.251", 5353))
+        time.sleep(0.1)
+"""
+
+
+def test_an_oddly_named_record_hides_no_server(network, tmp_path):
+    server, odd, client = map(network.add, ("10.77.0.1", "10.77.0.2", "10.77.0.9"))
+    sender = odd.start([sys.executable, "-c", ODD_RECORD])
+    serve(server, tmp_path / "server", "--announce")
+    listed = client.run([*OUTBOARD, "pair"], env=environment(tmp_path / "client"))
+    assert sender.poll() is None
+    assert (listed.returncode, listed.stdout.split()[0]) == (0, "10.77.0.1:7433")
+    assert "Traceback" not in listed.stderr
 
 
 def test_announcing_loopback_is_refused(network, tmp_path):

@@ -46,11 +46,14 @@ def nodes(fleet):
     return [session["client"].rpartition(" on ")[2] for session in fleet.sessions()]
 
 
-def test_serving_without_rays_authentication_is_refused(fleet, tmp_path):
+@pytest.mark.parametrize(
+    ("mode", "advice"), [("disabled", "Set RAY_AUTH_MODE=token"), ("token", "Set RAY_USE_TLS=1")]
+)
+def test_serving_without_rays_authentication_or_tls_is_refused(fleet, tmp_path, mode, advice):
     command = [*OUTBOARD, "serve", "--listen", "127.0.0.1:0", "--ray", f"{HEAD}:6379"]
-    result = fleet.head.run(command, env=environment(tmp_path, RAY_AUTH_MODE="disabled"))
+    result = fleet.head.run(command, env=environment(tmp_path, RAY_AUTH_MODE=mode))
     assert result.returncode == 1
-    assert "Set RAY_AUTH_MODE=token" in result.stderr
+    assert advice in result.stderr
 
 
 @pytest.mark.skipif(not confine.available(), reason="this kernel has no Landlock")
@@ -83,7 +86,7 @@ def test_sessions_get_a_device_each_and_outlive_their_node(fleet, job):
     assert on_head.communicate("\n") == (job[1], "")
     fleet.node.kill()
     assert on_node.communicate("\n") == (job[1], "")
-    until(lambda: "lost a session of default" in (fleet.folder / "serve-7433.log").read_text())
+    until(lambda: "its node or its actor has gone" in (fleet.folder / "serve-7433.log").read_text())
 
 
 def test_revoking_a_token_ends_its_session_and_clears_the_nodes(fleet, job):

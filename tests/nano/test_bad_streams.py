@@ -9,7 +9,7 @@ import pytest
 from outboard.config.limits import MESSAGE_BYTES, SOURCE_BYTES
 from outboard.protocol import messages as m
 from outboard.protocol import nano
-from outboard.server.nano_answers import Knowledge
+from outboard.server.nano_answers import Answerer
 from outboard.server.nano_session import NanoSession
 from outboard.transport.cpx import CpxFraming
 from outboard.transport.serial import SerialFraming
@@ -22,7 +22,7 @@ def message(command):
 
 
 def session():
-    return NanoSession(Knowledge(None, 4))
+    return NanoSession(Answerer(None, 4))
 
 
 def test_a_coded_write_gives_the_same_bytes_however_it_is_cut():

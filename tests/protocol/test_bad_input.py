@@ -12,7 +12,7 @@ from outboard.config import limits
 from outboard.protocol import greeting
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError, encode
-from outboard.protocol.records import Data, Filter, Hello, Miss, Payload, Report, Resend
+from outboard.protocol.records import DataRecord, Filter, Hello, Miss, Payload, Report, Resend
 from tests.protocol import fuzzing
 from tests.protocol.wire import Wire, feed, feed_greeting
 
@@ -21,8 +21,8 @@ def packed(record):
     return struct.pack("<I", len(encode(record))) + encode(record)
 
 
-def carry(**fields):
-    return packed(Data(0, 0.0, **{"body": b"", "count": 1} | fields))
+def data_record(**fields):
+    return packed(DataRecord(0, 0.0, **{"body": b"", "count": 1} | fields))
 
 
 @pytest.fixture
@@ -44,14 +44,14 @@ LYING_BOMB = HONEST[:7] + UNSIZED_BOMB[6:]
     ("data", "reason"),
     [
         (struct.pack("<I", 1 << 31), "limit on message size"),
-        (carry(payload=Payload(limits.MESSAGE_BYTES + 1)), "limit on message size"),
-        (carry(room=limits.MESSAGE_BYTES + 1), "limit on message size"),
-        (carry(payload=Payload(1000, planes=(BOMB,))), "declared size"),
-        (carry(payload=Payload(1000, planes=(UNSIZED_BOMB,))), "declared size"),
-        (carry(payload=Payload(1000, planes=(LYING_BOMB,))), "declared size"),
-        (carry(payload=Payload(1000, planes=(HONEST + BOMB,))), "declared size"),
-        (carry(payload=Payload(1000, planes=(HONEST,), filter=Filter(4))), "does not fit"),
-        (carry(payload=Payload(1000, planes=(), base=9, changed=b"")), "not kept"),
+        (data_record(payload=Payload(limits.MESSAGE_BYTES + 1)), "limit on message size"),
+        (data_record(room=limits.MESSAGE_BYTES + 1), "limit on message size"),
+        (data_record(payload=Payload(1000, planes=(BOMB,))), "declared size"),
+        (data_record(payload=Payload(1000, planes=(UNSIZED_BOMB,))), "declared size"),
+        (data_record(payload=Payload(1000, planes=(LYING_BOMB,))), "declared size"),
+        (data_record(payload=Payload(1000, planes=(HONEST + BOMB,))), "declared size"),
+        (data_record(payload=Payload(1000, planes=(HONEST,), filter=Filter(4))), "does not fit"),
+        (data_record(payload=Payload(1000, planes=(), base=9, changed=b"")), "not kept"),
         (packed(Report(1 << 40, 0.0, 0.0, None)), "never sent"),
         (packed(Report(0, 0.0, float("nan"), None)), "malformed"),
         (packed(Resend(0, 0.0, Payload(1000))), "not asked for|not missing"),
@@ -72,25 +72,25 @@ def test_a_bad_record_is_refused_in_little_memory(wire, side, data, reason):
 def test_a_body_that_inflates_past_the_limit_is_refused(wire):
     bomb = zlib.compress(bytes(limits.MESSAGE_BYTES + 9), 1, wbits=-15)
     with pytest.raises(ProtocolError, match="limit on message size"):
-        feed(wire.server, carry(body=bomb, deflated=True))
+        feed(wire.server, data_record(body=bomb, deflated=True))
 
 
 @pytest.mark.parametrize("size", [999, 1001])
 def test_a_client_takes_only_a_payload_of_its_rooms_size(wire, size):
     with pytest.raises(ProtocolError, match="not asked for"):
-        feed(wire.client, carry(payload=Payload(size)) + b"x" * size)
+        feed(wire.client, data_record(payload=Payload(size)) + b"x" * size)
     assert not any(wire.client.arena.view[:2000])
 
 
 def test_a_room_is_filled_only_once(wire):
-    feed(wire.client, carry(payload=Payload(1000)) + bytes(1000))
+    feed(wire.client, data_record(payload=Payload(1000)) + bytes(1000))
     with pytest.raises(ProtocolError, match="not asked for"):
-        feed(wire.client, carry(payload=Payload(1000)))
+        feed(wire.client, data_record(payload=Payload(1000)))
 
 
 def test_a_room_cannot_be_given_back_before_it_is_filled(wire):
     with pytest.raises(ProtocolError, match="without answering"):
-        feed(wire.client, carry())
+        feed(wire.client, data_record())
 
 
 def test_a_worker_cannot_name_other_bytes_than_its_room(wire):
@@ -100,7 +100,7 @@ def test_a_worker_cannot_name_other_bytes_than_its_room(wire):
 
 @pytest.mark.parametrize(
     ("record", "times"),
-    [(carry(room=limits.MIB), 300), (carry(), limits.LENT_FRAMES + 2)],
+    [(data_record(room=limits.MIB), 300), (data_record(), limits.LENT_FRAMES + 2)],
     ids=["bytes", "frames"],
 )
 def test_a_client_that_ignores_its_window_is_refused(wire, record, times):

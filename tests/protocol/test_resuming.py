@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from outboard.protocol.records import Close
+from outboard.protocol.records import CloseRecord
 from tests.protocol import samples
 from tests.protocol.wire import Wire, payload
 
@@ -69,15 +69,33 @@ def test_acknowledged_bytes_are_let_go():
     assert wire.server.arena.take(1 << 20) <= 4 * 65536  # Its slots were used over and over.
 
 
-def test_a_farewell_comes_after_the_last_replies():
+def test_a_close_record_comes_after_the_last_replies():
     wire = Wire()
     wire.command(b"last")
     wire.flow()
     wire.answer(wire.commands.popleft())
-    wire.server.close(Close(0, 0.0, "why", "crash"))
+    wire.server.close(CloseRecord(0, 0.0, "why", "crash"))
     wire.flow()
     assert wire.replies[0].body == b"last"
     assert wire.client.peer_close.reason == "why"
+
+
+def test_a_client_that_waits_says_nothing_and_hears_heartbeats():
+    wire = Wire()
+    wire.command(b"long")
+    wire.flow()
+    wire.client.encoder.filters_loaded = False
+    said = wire.client.outbox.total
+    for _ in range(10):
+        wire.now += 0.25
+        wire.client.tick()
+        wire.server.tick()
+        wire.flow()
+        assert wire.client.silence == 0
+    assert wire.client.outbox.total == said
+    wire.client.tick()
+    wire.now += 2
+    assert wire.client.silence == pytest.approx(2, abs=0.01)
 
 
 def test_silence_counts_only_once_the_server_owes_an_answer():

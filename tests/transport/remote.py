@@ -11,7 +11,7 @@ from tests.worker.peer import Peer
 
 
 class Remote(Peer):
-    """Like a worker's peer, through a server. Notices go to `links` and `absences`."""
+    """Like a worker's peer, through a server. Notices go to `links`, `absences` and `stalls`."""
 
     def __init__(self, server, home, *, address=None, token=None, patience=4, wait=True):
         file, self.memory = spawn.shared_memory(1 << 30)
@@ -26,7 +26,7 @@ class Remote(Peer):
         )
         os.close(file)
         self.count = self.ids = 0
-        self.links, self.absences = [], []
+        self.links, self.absences, self.stalls = [], [], []
         if wait:
             self.notice = self.next_notice()
 
@@ -48,6 +48,8 @@ class Remote(Peer):
                     self.links.append(link)
                 case [m.Absent(reason)]:
                     self.absences.append(reason)
+                case [m.Stalled() | m.Resumed() as notice]:
+                    self.stalls.append(notice)
                 case _:
                     frames.append(frame)
         return frames

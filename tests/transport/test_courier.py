@@ -1,7 +1,9 @@
 """A real courier and server, with a link between them that misbehaves."""
 
 import os
+import shutil
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -44,11 +46,46 @@ def test_a_three_second_stall_loses_nothing(server, link, tmp_path):
         assert remote.read(buffer) == b"kept"
 
 
-def test_a_silent_server_is_given_up(server, link, tmp_path):
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_silence_is_told_and_then_waited_out(server, link, tmp_path, cut):
+    with Remote(server, tmp_path, address=link.address, patience=1.5) as remote:
+        buffer = remote.buffer(4, b"kept")
+        remote.stalls.clear()
+        link.stall()
+        remote.send(m.Read(buffer.buffer, (0, 4)))
+        eventually(lambda: remote.listen(20) or remote.stalls)
+        if cut:
+            link.cut()
+        time.sleep(2)
+        link.stall(0)
+        assert m.Data(b"kept") in m.decode_replies(remote.frames()[0].body)
+    stalled, resumed = remote.stalls
+    assert ("silent for 1.5 s" in stalled.reason, resumed) == (True, m.Resumed())
+
+
+def test_a_stalled_session_is_lost_once_a_server_says_that_it_is_gone(server, link, tmp_path):
     with Remote(server, tmp_path, address=link.address, patience=1) as remote:
         link.stall()
-        (lost,) = remote.run(m.Allocate(1, 4))
-    assert (lost.cause, "silent for 1 s" in lost.reason) == ("link", True)
+        remote.send(m.Allocate(1, 4))
+        eventually(lambda: remote.listen(20) or remote.stalls)
+        shutil.copytree(server.home / "server", tmp_path / "restarted/server")
+        with serving(tmp_path / "restarted") as restarted:
+            link.target = Address.parse(restarted.address)
+            link.cut()
+            link.stall(0)
+            lost = remote.next_notice()
+    assert (lost.cause, "no longer has this session" in lost.reason) == ("link", True)
+
+
+def test_a_driver_that_leaves_during_a_cut_leaves_no_orphan(tmp_path):
+    with serving(tmp_path) as server, ShapedLink(Address.parse(server.address)) as link:
+        with Remote(server, tmp_path, address=link.address, patience=0.5) as remote:
+            link.refusing = True
+            link.cut()
+            eventually(lambda: remote.listen(20) or remote.stalls)
+            remote.channel.close()
+            link.refusing = False
+        eventually(lambda: "its client left" in (tmp_path / "serve.log").read_text())
 
 
 def test_a_crash_is_named_and_the_server_serves_on(server, tmp_path):
@@ -71,8 +108,8 @@ def test_a_server_is_awaited_and_its_death_is_noticed_at_once(tmp_path):
             assert isinstance(remote.next_notice(), m.Ready)
             server.process.kill()
             assert remote.next_notice().cause == "link"
-    (absence,) = remote.absences
-    assert "refused the connection. Run `outboard serve` there" in absence
+    assert "refused the connection. Run `outboard serve` there" in remote.absences[0]
+    assert not any("does not answer" in reason for reason in remote.absences)
 
 
 def test_a_second_run_sends_digests_and_a_damaged_entry_costs_a_resend(server, link, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from outboard.config.address import Address
+from outboard.config.quotas import Quotas
 from outboard.config.say import UserError
 from outboard.config.settings import Settings
 from outboard.worker import confine
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(
-    arguments: argparse.Namespace, settings: Settings
+    arguments: argparse.Namespace, settings: Settings, quotas: Quotas
 ) -> Sequence[AbstractContextManager[Any]]:
     """The links that the options name. Each serves while it is entered."""
     if not arguments.cpx and not arguments.serial:
@@ -46,7 +47,7 @@ def prepare(
         Target(device, partial(serial.dial, device, arguments.baud), serial.SerialFraming)
         for device in set(arguments.serial)
     ]
-    return [NanoLink(target, settings.device, arguments.programs) for target in targets]
+    return [NanoLink(target, settings.device, arguments.programs, quotas) for target in targets]
 
 
 def _with_port(typed: str, default: int) -> Address:

@@ -9,8 +9,10 @@ from importlib.util import find_spec
 from outboard.cli import nano_links
 from outboard.config import settings
 from outboard.config.address import Address
+from outboard.config.quotas import Quotas
 from outboard.config.say import UserError, say
 from outboard.server import identity
+from outboard.server.actor import Options
 from outboard.server.backend import Backend
 from outboard.server.devices import Devices
 from outboard.server.server import Server
@@ -44,14 +46,15 @@ def run(arguments: argparse.Namespace) -> int:
         announce=arguments.announce,
         ray=arguments.ray,
     )
+    quotas = Quotas()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The filters need numpy, but not its thread pool.
     if chosen.announce:
         _check_reachable(chosen.listen)
-    links = nano_links.prepare(arguments, chosen)
+    links = nano_links.prepare(arguments, chosen, quotas)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        server = Server(chosen.listen, _backend(chosen), unconfined=chosen.unconfined)
+        server = Server(chosen.listen, _backend(chosen, quotas), unconfined=chosen.unconfined)
     except KeyboardInterrupt:
         return 0
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -79,11 +82,11 @@ def _check_reachable(listen: Address) -> None:
         )
 
 
-def _backend(chosen: settings.Settings) -> Backend:
+def _backend(chosen: settings.Settings, quotas: Quotas) -> Backend:
     if not chosen.ray:
-        return Devices(chosen.device)
+        return Devices(chosen.device, quotas)
     if find_spec("ray") is None:
         raise UserError("Ray is not installed. Run `pip install 'outboard[fleet]'`.")
     from outboard.server.fleet import Fleet
 
-    return Fleet(chosen.ray, chosen.device, chosen.unconfined)
+    return Fleet(chosen.ray, Options(chosen.device, chosen.unconfined, quotas))

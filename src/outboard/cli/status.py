@@ -1,4 +1,4 @@
-"""On a server: show its devices, sessions, memory and caches."""
+"""Show this machine's servers, with their sessions and caches, and the servers that it uses."""
 
 import argparse
 import datetime
@@ -6,24 +6,39 @@ import time
 
 import msgspec
 
+from outboard.cli import devices
+from outboard.config import settings
 from outboard.config.limits import MIB
-from outboard.config.say import say
+from outboard.config.say import UserError, say
 from outboard.server import status
+from outboard.transport.probe import Probed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print a JSON list of servers")
+    parser.add_argument(
+        "--json", action="store_true", help="print this machine's servers as a JSON list"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     servers = status.running()
     if arguments.json:
         print(msgspec.json.format(msgspec.json.encode(servers).decode()))
-    elif servers:
-        print("\n\n".join("\n".join(_describe(server)) for server in servers))
-    if not servers:
-        say("you have no server running on this machine. Start one with `outboard serve`.")
-    return 0 if servers else 1
+        if not servers:
+            say("you have no server running on this machine. Start one with `outboard serve`.")
+        return 0 if servers else 1
+    sections = [_describe(server) for server in servers]
+    probes = devices.probe_all(settings.load())
+    if probes:
+        lines = [f"  {devices.describe_probe(*each)}" for each in probes.items()]
+        sections.append(["Servers that this machine uses", *lines])
+    if not sections:
+        raise UserError(
+            "this machine runs no server, and is paired with none. "
+            "Run `outboard serve`, or `outboard pair HOST`."
+        )
+    print("\n\n".join(map("\n".join, sections)))
+    return 0 if servers or any(isinstance(each, Probed) for each in probes.values()) else 1
 
 
 def _describe(server: status.ServerStatus) -> list[str]:
@@ -31,7 +46,7 @@ def _describe(server: status.ServerStatus) -> list[str]:
     sessions = [
         (
             session.token,
-            session.client + ("" if session.connected else " (cut off)"),
+            session.client + _connection(session),
             _since(session.started),
             str(session.commands),
             *map(_size, (session.memory, session.received, session.sent)),
@@ -48,6 +63,12 @@ def _describe(server: status.ServerStatus) -> list[str]:
         "",
         *(table([("token", "content cache"), *caches]) if caches else ["no tokens"]),
     ]
+
+
+def _connection(session: status.SessionStatus) -> str:
+    if session.silent:
+        return f" (silent for {datetime.timedelta(seconds=session.silent)})"
+    return "" if session.connected else " (cut off)"
 
 
 def table(rows: list[tuple[str, ...]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Every stated limit, in one place. docs/security.md explains them to operators."""
+"""Every fixed limit. Those that are settings are in `quotas`. docs/security.md explains both."""
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -43,10 +43,10 @@ SETTINGS_BYTES = MIB
 HELLO_BYTES = KIB
 """All that a server reads from a client that has not yet shown a token."""
 
-STRANGERS = 128
+PENDING_CONNECTIONS = 128
 """Connections that have not yet shown a token. One more evicts the oldest."""
 
-STRANGER_SECONDS = 10.0
+HELLO_SECONDS = 10.0
 """How long a connection may take to show a token."""
 
 LENT_BYTES = 4 * WINDOW_BYTES
@@ -59,27 +59,24 @@ BACKLOG_BYTES = 2 * WINDOW_BYTES
 SERVER_DEVICES = 16
 """Devices of one server that a client pools."""
 
-TOKEN_SESSIONS = 64
-"""Sessions at one time, for each token."""
-
-TOKEN_MEMORY_SHARE = 0.75
-"""The share of a server's memory that one token's workers may hold together."""
-
-KERNEL_SECONDS = 600.0
-"""How long a server's worker may spend on one command."""
+WORKER_START_SECONDS = 120.0
+"""How long a server's worker may take to load its driver and try its device."""
 
 IDLE_HEARTBEAT = 5.0
 """Seconds between a client's signs of life, while it has nothing to ask."""
 
-ORPHAN_SECONDS = 120.0
-"""How long a server keeps a session whose client is silent."""
+SILENT_SECONDS = 30.0
+"""After so long with no word from its client, a session is an orphan and gives way to others."""
+
+SHORT_MEMORY_SHARE = 0.1
+"""With less than this share of its memory available, a server ends orphans."""
 
 SPARE_WORKERS = 4
 """Tokens that have a warm worker waiting: the ones most recently used."""
 
 CONTENT_BYTES = 2 * GIB
 CONTENT_ENTRIES = 16384
-"""A server's content cache, for each token. One session may fill half of it."""
+"""The most that a server's content cache holds for a token. One session may fill half of it."""
 
 COPIES_BYTES = 128 * MIB
 """The most that a session keeps of earlier payloads to compare with, for each direction."""

@@ -11,8 +11,8 @@ from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Link, ProtocolError, encode
 from outboard.protocol.records import (
     ANSWERS,
-    Close,
-    Data,
+    CloseRecord,
+    DataRecord,
     Hello,
     Miss,
     Payload,
@@ -21,7 +21,6 @@ from outboard.protocol.records import (
     Welcome,
 )
 
-BUSY_HEARTBEAT = 0.25
 _NOTICE_BYTES = 32 * KIB
 _NOTICE_SECONDS = 0.1
 
@@ -80,9 +79,9 @@ class ClientEnd(End):
             self._rooms.append(frame)
         super().send(frame)
 
-    def close(self, close: Close) -> None:
+    def close(self, record: CloseRecord) -> None:
         self._waiting.clear()  # Nobody is left to want their results.
-        super().close(close)
+        super().close(record)
 
     def output(self) -> bytes | memoryview | None:
         # Only on the first connection is it certain where the stream begins.
@@ -108,9 +107,10 @@ class ClientEnd(End):
 
     def tick(self) -> None:
         super().tick()
-        heartbeat = BUSY_HEARTBEAT if self.issued > self.done else IDLE_HEARTBEAT
         now = self._clock()
-        if now - self.heard > heartbeat and self._asked <= self.heard:
+        if self.issued > self.done:
+            self.expect()  # A server that has work sends heartbeats unasked.
+        elif now - self.heard > IDLE_HEARTBEAT and self._asked <= self.heard:
             self._report_due = True
             self.expect()
         # A long download must not look like a client that has gone.
@@ -125,20 +125,24 @@ class ClientEnd(End):
         self._notice_bytes, self._notice_time = moved + _NOTICE_BYTES, self.heard + _NOTICE_SECONDS
         return [Frame(encode([self.link()]))]
 
-    def _place_for(self, record: Data | Resend, payload: Payload) -> int:
-        asked = isinstance(record, Data) and self._rooms and not payload.digest
+    def _news_matters(self) -> bool:
+        """It only changes how downloads are coded, so it can go with the frame that asks."""
+        return bool(self._waiting or self._rooms)
+
+    def _place_for(self, record: DataRecord | Resend, payload: Payload) -> int:
+        asked = isinstance(record, DataRecord) and self._rooms and not payload.digest
         if not asked or self._rooms[0].room != payload.size:
             raise ProtocolError("it sent bytes that were not asked for")
         return self._rooms[0].at
 
-    def _deliver(self, data: Data) -> None:
-        if payload := data.payload:
+    def _deliver(self, record: DataRecord) -> None:
+        if payload := record.payload:
             self._unpack(payload)
-            frame = Frame(data.body, self._rooms.popleft().at, payload.size, 0, data.count)
+            frame = Frame(record.body, self._rooms.popleft().at, payload.size, 0, record.count)
         else:
-            frame = Frame(data.body, 0, 0, 0, data.count)
-        if data.count > self.done:
-            self.done = data.count
+            frame = Frame(record.body, 0, 0, 0, record.count)
+        if record.count > self.done:
+            self.done = record.count
             # The driver is about to reuse these places.
             if self._rooms and self._rooms[0].count <= self.done:
                 raise ProtocolError("it finished a read without answering it")

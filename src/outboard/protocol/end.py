@@ -14,7 +14,15 @@ from outboard.protocol.coding import Decoder, Encoder, Index
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError
 from outboard.protocol.meter import Meter
-from outboard.protocol.records import AnyRecord, Close, Data, Miss, Payload, Report, Resend
+from outboard.protocol.records import (
+    AnyRecord,
+    CloseRecord,
+    DataRecord,
+    Miss,
+    Payload,
+    Report,
+    Resend,
+)
 from outboard.protocol.stream import Inbox, Outbox
 
 Clock = Callable[[], float]
@@ -42,7 +50,7 @@ class End(ABC):
         self.meter = Meter()
         self.rate = 0.0
         """How fast the peer says this end's bytes arrive, or 0."""
-        self.peer_close: Close | None = None
+        self.peer_close: CloseRecord | None = None
         """Set when the peer has ended the session."""
         self.heard = self._spoke = clock()
         self.issued = self.done = 0
@@ -50,7 +58,7 @@ class End(ABC):
         self.plain_sent = self.plain_received = 0
         self._clock = clock
         self._decoder = Decoder(copies)
-        self._waiting: deque[Frame | Close] = deque()
+        self._waiting: deque[Frame | CloseRecord] = deque()
         self._waiting_bytes = 0
         self._arrived: list[Frame] = []
         self._place = 0
@@ -62,6 +70,7 @@ class End(ABC):
         self._best_rate = self._coding_rate = 0.0
         self._probe_at = self._probe_pause = _PROBE_SECONDS[0]
         self._reviewed = False  # Whether there is a new view of the link.
+        self._has_news = False  # Whether there is something for the peer that can wait.
         self._report_due = True  # A small first record gives the peer its lag.
 
     @property
@@ -84,19 +93,20 @@ class End(ABC):
         self._waiting.append(frame)
         self._waiting_bytes += len(frame.body) + 256
 
-    def close(self, close: Close) -> None:
+    def close(self, record: CloseRecord) -> None:
         """End the session, after the frames already sent."""
-        self._waiting.append(close)
+        self._waiting.append(record)
 
     def output(self) -> bytes | memoryview | None:
         """The next bytes to write. A frame is coded only now, for the link as it now is."""
         outbox = self.outbox
         if not outbox.unwritten:
-            if self._report_due or self._told_loaded != self.encoder.filters_loaded:
+            news = self._has_news or self._told_loaded != self.encoder.filters_loaded
+            if self._report_due or (news and self._news_matters()):
                 self._report()
             elif not self._waiting:
                 return None
-            elif isinstance(item := self._waiting.popleft(), Close):
+            elif isinstance(item := self._waiting.popleft(), CloseRecord):
                 self._put(item)
             else:
                 self._put_frame(item)
@@ -140,7 +150,8 @@ class End(ABC):
         self.outbox.put(record, bulk)
 
     def _report(self, padding: int = 0) -> None:
-        self._report_due, self._told_rate, self._told_lag = False, self.meter.rate, self.meter.lag
+        self._report_due = self._has_news = False
+        self._told_rate, self._told_lag = self.meter.rate, self.meter.lag
         lag = self.meter.lag if self.meter.lag < math.inf else None
         self._told_loaded = self.encoder.filters_loaded
         self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding), self._told_loaded))
@@ -156,12 +167,14 @@ class End(ABC):
                 raise ProtocolError("a payload is past the limit on message size")
             data = self.arena.slice(at, size)
             payload = self.encoder.payload(data, key, element, rate)
-            self._put(Data(0, 0.0, body, count, deflated, payload), data if raw(payload) else None)
+            self._put(
+                DataRecord(0, 0.0, body, count, deflated, payload), data if raw(payload) else None
+            )
             self._payload_sent(frame, payload)
         elif room:
-            self._put(Data(0, 0.0, body, count, deflated, None, room, key, element))
+            self._put(DataRecord(0, 0.0, body, count, deflated, None, room, key, element))
         else:
-            self._put(Data(0, 0.0, body, count, deflated))
+            self._put(DataRecord(0, 0.0, body, count, deflated))
 
     def _put_small_frames(self) -> None:
         """Let the small frames that wait share one write, and one wake-up at the other end."""
@@ -174,7 +187,7 @@ class End(ABC):
             outbox.join()
 
     def _begin(self, record: AnyRecord) -> memoryview | None:
-        if isinstance(record, Data | Resend) and (payload := record.payload):
+        if isinstance(record, DataRecord | Resend) and (payload := record.payload):
             self._place = self._place_for(record, payload)
             if raw(payload):
                 return self.arena.slice(self._place, payload.size)
@@ -190,8 +203,8 @@ class End(ABC):
         elif (
             gain := self._told_lag - self.meter.lag
         ) > _NEWS_SECONDS and gain > self.round_trip / 10:
-            self._report_due = self._reviewed = True
-        if isinstance(record, Data):
+            self._has_news = self._reviewed = True
+        if isinstance(record, DataRecord):
             if record.deflated:
                 record.body = self._decoder.body(record.body)
             elif len(record.body) > MESSAGE_BYTES:
@@ -200,7 +213,7 @@ class End(ABC):
             self._deliver(record)
         elif isinstance(record, Report):
             self._take_report(record, now)
-        elif isinstance(record, Close):
+        elif isinstance(record, CloseRecord):
             self.peer_close = record
         else:
             self._cache_missed(record)
@@ -228,11 +241,15 @@ class End(ABC):
         self._coding_rate = self._best_rate if self.round_trip < _NEAR_SECONDS else self.rate
 
     @abstractmethod
-    def _place_for(self, record: Data | Resend, payload: Payload) -> int:
+    def _news_matters(self) -> bool:
+        """Whether a shorter lag, or filters that have loaded, are worth a report now."""
+
+    @abstractmethod
+    def _place_for(self, record: DataRecord | Resend, payload: Payload) -> int:
         """Where in shared memory an arriving payload belongs."""
 
     @abstractmethod
-    def _deliver(self, data: Data) -> None:
+    def _deliver(self, record: DataRecord) -> None:
         """Turn a whole record into a frame in `_arrived`."""
 
     @abstractmethod

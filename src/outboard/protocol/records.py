@@ -53,7 +53,7 @@ class Referral(Value, frozen=True):
 
 
 class Refusal(Value, tag=1, frozen=True):
-    cause: Literal["token", "session", "busy", "version", "device", "queued"]
+    cause: Literal["token", "session", "busy", "version", "device", "queued", "starting"]
     referral: Referral | None = None
 
 
@@ -113,7 +113,7 @@ class Record(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     """The sender's clock as this record left."""
 
 
-class Data(Record, tag=0):
+class DataRecord(Record, tag=0):
     """One frame."""
 
     body: bytes
@@ -148,14 +148,14 @@ class Resend(Record, tag=3):
     payload: Payload
 
 
-class Close(Record, tag=4):
+class CloseRecord(Record, tag=4):
     """The session is over."""
 
     reason: str = ""
     cause: Literal["link", "crash", "refused"] = "link"
 
 
-AnyRecord = Data | Report | Miss | Resend | Close
+AnyRecord = DataRecord | Report | Miss | Resend | CloseRecord
 
 HELLOS = msgspec.msgpack.Decoder(Hello)
 ANSWERS: msgspec.msgpack.Decoder[Welcome | Refusal] = msgspec.msgpack.Decoder(Welcome | Refusal)

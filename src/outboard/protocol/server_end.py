@@ -1,7 +1,8 @@
 """A server's end of a pipe. It owns the shared memory, and lends payloads and rooms to a worker."""
 
 from collections import deque
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from outboard.config import limits
 from outboard.protocol import greeting
@@ -9,9 +10,11 @@ from outboard.protocol.arena import Arena
 from outboard.protocol.end import Clock, End
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError
-from outboard.protocol.records import Data, Hello, Miss, Payload, Resend, Welcome
+from outboard.protocol.records import DataRecord, Hello, Miss, Payload, Resend, Welcome
 
-_ANSWER_SECONDS = 0.2  # Less than a client's heartbeat, so that each is answered.
+_HEARTBEAT_SECONDS = 0.2
+"""A server that has work, or is being sent bytes, is not quiet for longer."""
+
 _WARM_BYTES = 16 * limits.MIB
 
 
@@ -24,18 +27,28 @@ class Content(Protocol):
     def add(self, data: bytes) -> None: ...
 
 
+class _Answer(NamedTuple):
+    """A filled room."""
+
+    position: int
+    """In the stream. Its acknowledgement frees the room."""
+    frame: Frame
+
+
 class ServerEnd(End):
     """Begin each connection by writing `welcome`."""
 
     def __init__(self, arena: Arena, clock: Clock, copies: int, content: Content) -> None:
         super().__init__(arena, clock, copies, None)
+        self.worker_ready = False
+        self.on_memory_wanted: Callable[[], None] = lambda: None
+        """Called when the worker asks for memory to be freed, with a frame that has a room."""
         self._content = content
         self._lent_bytes = 0
-        self._commands: deque[tuple[int, int, int, int]] = deque()
-        """Frames that no Done covers yet: count, body size, and their payload's place and size."""
+        self._commands: deque[Frame] = deque()
+        """Frames that no Done covers yet."""
         self._rooms: deque[Frame] = deque()
-        self._answers: deque[tuple[int, Frame]] = deque()
-        """Filled rooms, each with the position in the stream whose acknowledgement frees it."""
+        self._answers: deque[_Answer] = deque()
         self._held: deque[Frame] = deque()
         self._holes: deque[Frame] = deque()
         """Frames whose content is missing. They and all after them are held back."""
@@ -46,6 +59,10 @@ class ServerEnd(End):
         return greeting.pack(Welcome(self.inbox.total))
 
     def send(self, frame: Frame) -> None:
+        if frame.room:
+            self.on_memory_wanted()
+            return
+        self.worker_ready = True
         if frame.payload:
             # A worker runs its client's code, so its word on where the bytes lie is not taken.
             if not self._rooms or self._rooms[0].room != frame.payload:
@@ -55,22 +72,24 @@ class ServerEnd(End):
         if frame.count > self.done:
             self.done = frame.count
             commands = self._commands
-            while commands and commands[0][0] <= frame.count:
-                _, body, at, size = commands.popleft()
-                self._lent_bytes -= body
-                if size:
-                    self._give(at, size)
+            while commands and commands[0].count <= frame.count:
+                command = commands.popleft()
+                self._lent_bytes -= len(command.body)
+                if command.payload:
+                    self._give(command.at, command.payload)
         super().send(frame)
 
     def received(self, count: int) -> list[Frame]:
         frames = super().received(count)
-        if self.heard - self._spoke > _ANSWER_SECONDS:
+        if self.heard - self._spoke > _HEARTBEAT_SECONDS:
             self._report_due = True
         return frames
 
     def tick(self) -> None:
         super().tick()
-        if self._clock() - self._spoke > 1:
+        quiet = self._clock() - self._spoke
+        self._report_due |= self.issued > self.done and quiet > _HEARTBEAT_SECONDS
+        if quiet > 1:
             self._reclaim()
             self.arena.trim(_WARM_BYTES)
 
@@ -93,12 +112,15 @@ class ServerEnd(End):
         self.arena.give(at, size)
 
     def _reclaim(self) -> None:
-        while self._answers and self._answers[0][0] <= self.outbox.acknowledged:
-            _, frame = self._answers.popleft()
+        while self._answers and self._answers[0].position <= self.outbox.acknowledged:
+            frame = self._answers.popleft().frame
             self._give(frame.at, frame.payload)
 
-    def _place_for(self, record: Data | Resend, payload: Payload) -> int:
-        if isinstance(record, Data):
+    def _news_matters(self) -> bool:
+        return True
+
+    def _place_for(self, record: DataRecord | Resend, payload: Payload) -> int:
+        if isinstance(record, DataRecord):
             if record.room:
                 raise ProtocolError("a frame has both a payload and a room")
             return self._take(payload.size)
@@ -106,18 +128,18 @@ class ServerEnd(End):
             raise ProtocolError("content was sent again that was not missing")
         return self._holes[0].at
 
-    def _deliver(self, data: Data) -> None:
-        body, payload = data.body, data.payload
+    def _deliver(self, record: DataRecord) -> None:
+        body, payload = record.body, record.payload
         self._lend(len(body))
         if payload:
-            frame = Frame(body, self._place, payload.size, 0, data.count)
+            frame = Frame(body, self._place, payload.size, 0, record.count)
             self._complete(frame, payload)
-        elif data.room:
-            at = self._take(data.room)
-            frame = Frame(body, at, 0, data.room, data.count, data.key, data.element)
+        elif record.room:
+            at = self._take(record.room)
+            frame = Frame(body, at, 0, record.room, record.count, record.key, record.element)
             self._rooms.append(frame)
         else:
-            frame = Frame(body, 0, 0, 0, data.count)
+            frame = Frame(body, 0, 0, 0, record.count)
         if self._holes:
             self._held.append(frame)
         else:
@@ -125,7 +147,7 @@ class ServerEnd(End):
 
     def _issue(self, frame: Frame) -> None:
         self.issued = frame.count
-        self._commands.append((frame.count, len(frame.body), frame.at, frame.payload))
+        self._commands.append(frame)
         self._arrived.append(frame)
 
     def _complete(self, frame: Frame, payload: Payload) -> None:
@@ -139,7 +161,7 @@ class ServerEnd(End):
             self._put(Miss(0, 0.0, payload.digest))
 
     def _payload_sent(self, frame: Frame, payload: Payload) -> None:
-        self._answers.append((self.outbox.total, frame))
+        self._answers.append(_Answer(self.outbox.total, frame))
 
     def _cache_missed(self, record: Miss | Resend) -> None:
         if isinstance(record, Miss):

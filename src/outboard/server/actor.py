@@ -7,25 +7,33 @@ through Ray is no secret: a fingerprint, and digests of the session's secret and
 import hashlib
 import hmac
 import os
-import select
 import ssl
-import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 from outboard.config.address import Address
+from outboard.config.quotas import Quotas
 from outboard.protocol.messages import Description
 from outboard.protocol.records import Hello, Refusal
 from outboard.server import identity
 from outboard.server.listener import Listener
+from outboard.server.orphans import Orphans
 from outboard.server.server import check_confinement
 from outboard.server.status import SessionStatus
 from outboard.server.tenant import Tenant
 from outboard.server.tokens import Grant
-from outboard.server.workers import Worker, Workers
+from outboard.server.workers import Worker, Workers, create_device_nodes
 
-_PATROL_SECONDS = 0.05
+_MONITOR_SECONDS = 0.05
+
+
+class Options(NamedTuple):
+    """What the server's operator chose."""
+
+    device: str
+    unconfined: bool
+    quotas: Quotas
 
 
 class Opened(NamedTuple):
@@ -36,8 +44,8 @@ class Opened(NamedTuple):
 class _OneWorker:
     """The node's device is this session's alone, so there is never a spare."""
 
-    def __init__(self, device: str, folder: Path) -> None:
-        self.workers = Workers(device)
+    def __init__(self, options: Options, folder: Path) -> None:
+        self.workers = Workers(options.device, options.quotas.memory_bytes)
         self.workers.warm(folder)
 
     def take(self, folder: Path, device: int) -> Worker:
@@ -52,43 +60,39 @@ class _OneWorker:
 
 class SessionActor:
     def open(
-        self, host: str, grant: Grant, session: bytes, digest: bytes, device: str, unconfined: bool
+        self, host: str, grant: Grant, session: bytes, digest: bytes, options: Options
     ) -> Opened:
         """Start a worker, and admit `session` if its secret has this digest."""
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        check_confinement(Address(host), unconfined)
+        if "HIP_VISIBLE_DEVICES" in os.environ:
+            # Ray names an actor's AMD GPU to HIP alone. AMD's OpenCL reads another variable.
+            os.environ["GPU_DEVICE_ORDINAL"] = os.environ["HIP_VISIBLE_DEVICES"]
+        check_confinement(Address(host), options.unconfined)
+        create_device_nodes(options.device)
         self._session, self._digest = session, digest
         self._begun = False
-        self._supply = _OneWorker(device, grant.folder)
-        self._tenant = Tenant(grant, self._supply)
+        self._source = _OneWorker(options, grant.folder)
+        self._tenant = Tenant(grant, self._source, options.quotas, Orphans())
         context, fingerprint = identity.fleeting()
         self._listener = Listener(Address(host, 0), context)
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._listener.start(self._admit)
         return Opened(self._listener.address, fingerprint)
 
     def describe(self) -> Description:
-        return self._supply.workers.describe(self._tenant.grant.folder)
+        return self._source.workers.describe(self._tenant.grant.folder)
 
     def watch(self, seconds: float) -> list[SessionStatus] | None:
         """The session's status after this long, or None as soon as it is over."""
         until = time.monotonic() + seconds
         while True:
             begun = self._begun
-            statuses = self._tenant.patrol()
+            statuses = self._tenant.monitor()
             if begun and not statuses:
                 self._tenant.wait(revoked=False)
                 return None
             if time.monotonic() > until:
                 return statuses
-            time.sleep(_PATROL_SECONDS)
-
-    def _listen(self) -> None:
-        poll = select.poll()
-        poll.register(self._listener.socket, select.POLLIN)
-        while True:
-            if poll.poll(1000):
-                self._listener.accept(self._admit)
-            self._listener.evict()
+            time.sleep(_MONITOR_SECONDS)
 
     def _admit(self, connection: ssl.SSLSocket, hello: Hello, client: str) -> Refusal | None:
         known = hmac.compare_digest(hashlib.sha256(hello.secret).digest(), self._digest)

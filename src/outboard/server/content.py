@@ -14,8 +14,9 @@ _UNWRITTEN = 32  # Payloads that may wait for the disk; a link that outruns it i
 
 
 class ContentCache:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, bound: int) -> None:
         self._folder = folder
+        self._bound = bound
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "content")
         self._room = threading.Semaphore(_UNWRITTEN)
@@ -66,7 +67,7 @@ class ContentCache:
         with self._lock:
             self.held += size - self._sizes.pop(name, 0)
             self._sizes[name] = size
-            while self.held > limits.CONTENT_BYTES or len(self._sizes) > limits.CONTENT_ENTRIES:
+            while self.held > self._bound or len(self._sizes) > limits.CONTENT_ENTRIES:
                 oldest, freed = self._sizes.popitem(last=False)
                 self.held -= freed
                 (self._folder / oldest).unlink(missing_ok=True)

@@ -4,20 +4,25 @@ import tempfile
 from pathlib import Path
 
 from outboard.config import limits, paths
+from outboard.config.quotas import Quotas
 from outboard.config.say import UserError, say
 from outboard.protocol.messages import Description
+from outboard.server.orphans import Orphans
 from outboard.server.tenant import Tenant
 from outboard.server.tokens import Grant
-from outboard.server.workers import Worker, Workers
+from outboard.server.workers import Worker, Workers, create_device_nodes
 from outboard.transport.preloading import preload_codecs
 
 
 class Devices:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, quotas: Quotas = Quotas()) -> None:
         self._name = name
-        self._workers = {0: Workers(name, "--offer")}
+        self._quotas = quotas
+        self._orphans = Orphans()
+        self._workers = {0: self._source("--offer")}
 
     def start(self, grants: list[Grant]) -> dict[int, Description]:
+        create_device_nodes(self._name)
         folders = [grant.folder for grant in sorted(grants, key=_last_used)]
         folders = folders[-limits.SPARE_WORKERS :]
         for folder in folders:
@@ -34,7 +39,7 @@ class Devices:
         return descriptions
 
     def tenant(self, grant: Grant) -> Tenant:
-        return Tenant(grant, self)
+        return Tenant(grant, self, self._quotas, self._orphans)
 
     def take(self, folder: Path, device: int) -> Worker:
         return self._workers[device].take(folder)
@@ -51,11 +56,14 @@ class Devices:
         for workers in self._workers.values():
             workers.close()
 
+    def _source(self, *options: str) -> Workers:
+        return Workers(self._name, self._quotas.memory_bytes, *options)
+
     def _try(self, folder: Path) -> dict[int, Description]:
         """The best device's worker knows what others there are. Each is tried by its own."""
         descriptions = {0: self._workers[0].describe(folder)}
         others = descriptions[0].others
-        self._workers |= {index: Workers(self._name, "--index", str(index)) for index in others}
+        self._workers |= {index: self._source("--index", str(index)) for index in others}
         self.warm(folder)
         for index in others:
             try:
@@ -65,7 +73,7 @@ class Devices:
                 self._workers.pop(index).close()
         if broken := [str(index) for index in others if index not in descriptions]:
             self._workers[0].close()
-            self._workers[0] = Workers(self._name, "--offer", *broken)
+            self._workers[0] = self._source("--offer", *broken)
             descriptions[0] = self._workers[0].describe(folder)
         return descriptions
 

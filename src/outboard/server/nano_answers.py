@@ -26,7 +26,7 @@ _INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"[^"]*"|\S+)')
 _PROGRAM_SUFFIXES = (".cl", ".h")
 
 
-class Knowledge:
+class Answerer:
     def __init__(self, programs: Path | None, size_t: int) -> None:
         self.description: m.Description | None = None
         self._folder = programs

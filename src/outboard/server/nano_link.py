@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 
 from outboard.cl import constants as c
 from outboard.config import limits, paths
-from outboard.config.say import printable, say
+from outboard.config.quotas import Quotas
 from outboard.protocol import messages as m
 from outboard.protocol import nano
 from outboard.protocol.frames import Frame
 from outboard.protocol.nano import Kind
-from outboard.server.nano_answers import Knowledge
+from outboard.server import disk
+from outboard.server.log import log
+from outboard.server.nano_answers import Answerer
 from outboard.server.nano_session import NanoSession
-from outboard.server.workers import Worker, Workers, token_memory
+from outboard.server.workers import Worker, Workers, worker_folder
 from outboard.transport.cpx import CpxFraming
 from outboard.transport.serial import SerialFraming
 
@@ -41,18 +43,19 @@ class _Running:
     def __init__(self, number: int, hello: bytes, worker: Worker, programs: Path | None) -> None:
         _, size_t, self.packet_bytes = nano.HELLO.unpack(hello)
         self.number, self.hello, self.worker = number, hello, worker
-        self.session = NanoSession(Knowledge(programs, size_t))
+        self.session = NanoSession(Answerer(programs, size_t))
         self.received = self.sent = 0
-        self.progress = (0, time.monotonic())
+        self.done, self.progress_at = 0, time.monotonic()
 
 
 class NanoLink(threading.Thread):
-    def __init__(self, target: Target, device: str, programs: Path | None) -> None:
+    def __init__(self, target: Target, device: str, programs: Path | None, quotas: Quotas) -> None:
         super().__init__(name=f"nano {target.name}", daemon=True)
         self._stopping = threading.Event()
         self._target = target
         self._programs = programs
-        self._workers = Workers(device)
+        self._quotas = quotas
+        self._workers = Workers(device, quotas.memory_bytes)
         # A link stands where a token would: no other client sees its caches.
         self._folder = (
             paths.cache() / "nano" / hashlib.sha256(target.name.encode()).hexdigest()[:24]
@@ -74,7 +77,7 @@ class NanoLink(threading.Thread):
         with contextlib.closing(self._workers):
             while not self._stopping.is_set():
                 try:
-                    self._patrol()
+                    self._monitor()
                     with self._target.dial() as connection:
                         self._serve(connection.fileno())
                 except (OSError, EOFError, m.ProtocolError) as error:
@@ -85,7 +88,7 @@ class NanoLink(threading.Thread):
 
     def _serve(self, link: int) -> None:
         os.set_blocking(link, False)
-        patrol_at = 0.0
+        monitor_at = 0.0
         while not self._stopping.is_set():
             running = self._running
             channel = running.worker.channel if running and not running.session.failure else None
@@ -104,9 +107,9 @@ class NanoLink(threading.Thread):
             if self._unsent:
                 with contextlib.suppress(BlockingIOError):
                     del self._unsent[: os.write(link, self._unsent)]
-            if time.monotonic() > patrol_at:
-                self._patrol()
-                patrol_at = time.monotonic() + _TICK_SECONDS
+            if time.monotonic() > monitor_at:
+                self._monitor()
+                monitor_at = time.monotonic() + _TICK_SECONDS
 
     def _read(self, link: int) -> None:
         data = os.read(link, _READ_BYTES)
@@ -159,6 +162,8 @@ class NanoLink(threading.Thread):
             worker.channel.flush()
         try:
             for frame in worker.channel.receive():
+                if frame.room:
+                    worker.answer_about_memory(False)
                 for reply in m.decode_replies(frame.body):
                     if isinstance(reply, m.Lost):
                         session.fail(c.OUT_OF_RESOURCES, reply.reason)
@@ -184,23 +189,25 @@ class NanoLink(threading.Thread):
             self._say(f"the session ends: {session.failure.reason.rstrip('.')}")
             self._end(tell=False)
 
-    def _patrol(self) -> None:
+    def _monitor(self) -> None:
         now = time.monotonic()
         if now > self._spare_at:
             self._workers.warm(self._folder)
         if not (running := self._running) or running.session.failure:
             return
         session = running.session
-        if session.done != running.progress[0] or session.done == session.issued:
-            running.progress = session.done, now
-        if now - running.progress[1] > limits.KERNEL_SECONDS:
-            session.fail(c.OUT_OF_RESOURCES, "a command ran past the limit on a kernel's run time")
-        elif running.worker.memory() > token_memory():
-            session.fail(c.OUT_OF_RESOURCES, "its worker passed the limit on memory")
+        if session.done != running.done or session.done == session.issued:
+            running.done, running.progress_at = session.done, now
+        # Nano sends nothing while it waits, so a long wait and a client that has gone look alike.
+        if now - running.progress_at > min(self._quotas.kernel_time, self._quotas.orphan_time):
+            session.fail(c.OUT_OF_RESOURCES, "a command ran past `kernel_time` or `orphan_time`")
+        elif running.worker.memory() > self._quotas.memory_bytes:
+            session.fail(c.OUT_OF_RESOURCES, "its worker passed `token_memory`")
 
     def _end(self, *, tell: bool) -> None:
         if running := self._running:
             running.worker.stop()
+            disk.trim(worker_folder(self._folder), self._quotas.worker_disk_bytes)
             self._running, self._spare_at = None, 0.0
             if tell:
                 self._send(Kind.RESET, running.number)
@@ -211,7 +218,7 @@ class NanoLink(threading.Thread):
     def _say(self, words: str) -> None:
         if words != self._last_said:
             self._last_said = words
-            say(f"nano at {self._target.name}: {printable(words)}.")
+            log(f"nano at {self._target.name}: {words}.")
 
 
 def _is_sound(hello: bytes) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from outboard.config.limits import CHUNK_BYTES, MESSAGE_BYTES
 from outboard.protocol import messages as m
 from outboard.protocol import nano
-from outboard.server.nano_answers import Knowledge
+from outboard.server.nano_answers import Answerer
 
 _ITEM_BYTES = 256
 """What waiting to answer something costs, beside the answer's own bytes."""
@@ -27,13 +27,13 @@ class _Report(NamedTuple):
 class NanoSession:
     """No I/O: the link feeds it, and takes away `commands` and `reports()`."""
 
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, answerer: Answerer) -> None:
         self.commands: list[m.Command] = []
         self.failure: m.Failed | None = None
         self.over = False
         """Whether nano has been told of the failure."""
         self.issued = self.done = 0
-        self._knowledge = knowledge
+        self._answerer = answerer
         self._reader = nano.CommandReader()
         self._items: list[int | nano.Ask | nano.Compile] = []
         self._reports: deque[_Report] = deque()
@@ -57,9 +57,9 @@ class NanoSession:
         elif isinstance(reply, m.Done):
             self.done = reply.count
         elif isinstance(reply, m.Built):
-            self._knowledge.learn(reply)
+            self._answerer.learn(reply)
         elif isinstance(reply, m.Ready):
-            self._knowledge.description = reply.description
+            self._answerer.description = reply.description
         elif isinstance(reply, m.Failed):
             self.done, self.failure = reply.number - 1, reply
 
@@ -81,7 +81,7 @@ class NanoSession:
     def _is_due(self, report: _Report) -> bool:
         if self.failure and report.commands >= self.failure.number - 1:
             return False  # It may cover commands that were never passed on.
-        return report.commands <= self.done and self._knowledge.description is not None
+        return report.commands <= self.done and self._answerer.description is not None
 
     def _take(self, command: nano.Shared | nano.Text | nano.Compile | nano.Ask) -> None:
         if isinstance(command, m.Read):
@@ -90,15 +90,15 @@ class NanoSession:
             for at in range(start, end, CHUNK_BYTES):
                 self._issue(m.Read(command.buffer, (at, min(at + CHUNK_BYTES, end))))
         elif isinstance(command, nano.Text):
-            self._knowledge.keep(command)
+            self._answerer.keep(command)
         elif isinstance(command, nano.Ask):
             self._expect(command)
         elif isinstance(command, nano.Compile):
             self._expect(command)
-            self._issue(self._knowledge.build(command))
+            self._issue(self._answerer.build(command))
         else:
             if isinstance(command, m.Forget):
-                self._knowledge.forget(command.program)
+                self._answerer.forget(command.program)
             self._issue(command)
 
     def _issue(self, command: m.Command) -> None:
@@ -119,7 +119,7 @@ class NanoSession:
     def _answer(self, item: int | nano.Ask | nano.Compile) -> m.Data | nano.Answer:
         self._owed -= _cost(item) + _ITEM_BYTES
         if not isinstance(item, int):
-            return self._knowledge.answer(item)
+            return self._answerer.answer(item)
         data = bytes(self._data[:item])
         del self._data[:item]
         return m.Data(data)

@@ -4,7 +4,6 @@ import contextlib
 import ipaddress
 import os
 import resource
-import select
 import ssl
 import threading
 import time
@@ -14,34 +13,36 @@ from outboard.config.say import UserError, say
 from outboard.protocol.records import Hello, Refusal, Welcome
 from outboard.server import tokens
 from outboard.server.backend import Backend, Tenancy
-from outboard.server.devices import Devices
 from outboard.server.listener import Listener
+from outboard.server.log import log
 from outboard.server.status import ServerStatus, StatusFile
 from outboard.worker import confine
 
-_PATROL_SECONDS = 0.25
+_MONITOR_SECONDS = 0.25
+_STARTING_SECONDS = 0.8
+"""How long a hello waits for a server that is starting: less than a courier waits to dial again."""
 
 
 class Server:
     """Once made it is listening and its device works. `run` serves until `stop`."""
 
-    def __init__(
-        self, listen: Address, backend: Backend | None = None, *, unconfined: bool = False
-    ) -> None:
+    def __init__(self, listen: Address, backend: Backend, *, unconfined: bool = False) -> None:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # A session takes four files.
         self._lock = threading.Lock()
         self._tenants: dict[tokens.Grant, Tenancy] = {}
         self.announced = False
+        self._ready = threading.Event()
         self._stopping = False
         self._complaint = ""
         self._started = time.time()
         with contextlib.ExitStack() as undo:
             self._listener = Listener(listen)
-            undo.callback(self._listener.socket.close)
+            undo.callback(self._listener.close)
             self.address = self._listener.address
             self._confined = check_confinement(self.address, unconfined)
-            self._backend = backend or Devices("")
+            self._listener.start(self._admit)
+            self._backend = backend
             undo.callback(self._backend.close)
             grants = tokens.listed()
             self._descriptions = self._backend.start(grants)
@@ -50,23 +51,18 @@ class Server:
             self._status_file = StatusFile()
             undo.callback(self._status_file.close)
             self._undo = undo.pop_all()
-        self._patrol()
+        self._monitor()
 
     def run(self) -> None:
-        poll = select.poll()
-        poll.register(self._listener.socket, select.POLLIN)
-        patrol_at = 0.0
+        self._ready.set()
         with self._undo:
             try:
                 while not self._stopping:
-                    if poll.poll(_PATROL_SECONDS * 1000):
-                        self._listener.accept(self._admit)
-                    if time.monotonic() > patrol_at:
-                        self._patrol()
-                        patrol_at = time.monotonic() + _PATROL_SECONDS / 2
+                    time.sleep(_MONITOR_SECONDS)
+                    self._monitor()
             finally:
                 self._stopping = True
-                self._listener.socket.close()
+                self._listener.close()
                 with self._lock:
                     for tenant in self._tenants.values():
                         tenant.close(revoked=False)
@@ -80,6 +76,8 @@ class Server:
     def _admit(
         self, connection: ssl.SSLSocket, hello: Hello, client: str
     ) -> Welcome | Refusal | None:
+        if not self._ready.wait(_STARTING_SECONDS):
+            return Refusal("starting")
         with self._lock:
             if self._stopping:
                 raise ConnectionAbortedError
@@ -91,15 +89,15 @@ class Server:
         if hello.device not in self._descriptions:
             return Refusal("device")
         if not hello.session:
+            log(f"described device {hello.device} to {grant.name}, at {client}")
             return Welcome(0, self._descriptions[hello.device], self.announced)
         return tenant.admit(connection, hello, client)
 
-    def _patrol(self) -> None:
-        self._listener.evict()
+    def _monitor(self) -> None:
         with self._lock:
             self._follow_tokens()
             tenants = list(self._tenants.values())
-        sessions = [status for tenant in tenants for status in tenant.patrol()]
+        sessions = [status for tenant in tenants for status in tenant.monitor()]
         cache = {tenant.grant.name: tenant.cached for tenant in tenants}
         identity = os.getpid(), str(self.address), self.devices, self._confined, self._started
         self._status_file.post(ServerStatus(*identity, sessions, cache))
@@ -109,10 +107,11 @@ class Server:
             grants = set(tokens.listed())
         except UserError as error:
             if str(error) != self._complaint:
-                say(f"{error} Until then, the tokens stay as they were.")
+                log(f"{error} Until then, the tokens stay as they were.")
             self._complaint = str(error)
             return
         for grant in self._tenants.keys() - grants:
+            log(f"the token of {grant.name} was revoked")
             tenant = self._tenants.pop(grant)
             tenant.close(revoked=True)
             threading.Thread(target=tenant.wait, kwargs={"revoked": True}).start()

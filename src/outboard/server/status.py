@@ -22,6 +22,8 @@ class SessionStatus(msgspec.Struct):
     memory: int
     received: int
     sent: int
+    silent: int = 0
+    """For an orphan, the seconds since its client was last heard."""
 
 
 class ServerStatus(msgspec.Struct):

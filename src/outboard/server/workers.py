@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import select
+import shutil
 import signal
 import threading
 from collections import OrderedDict
@@ -17,12 +18,12 @@ from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Description, Lost, Ready, decode_replies
 from outboard.transport import spawn
 from outboard.transport.channel import Channel
+from outboard.worker import reclaiming
 
 _SHARED_BYTES = limits.GIB
-_START_SECONDS = 120.0
 _PASSED_ON = re.compile(
     r"PATH|LANG|LD_LIBRARY_PATH|OUTBOARD_OCL_ICD_\w+|OCL_ICD_\w+|OPENCL_VENDOR_PATH|\w+_VISIBLE_DEVICES"
-    r"|(POCL|RUSTICL|CL_CONFIG|HSA|ZE|CUDA|NVIDIA)_\w+"
+    r"|GPU_DEVICE_ORDINAL|(POCL|RUSTICL|CL_CONFIG|HSA|ZE|CUDA|NVIDIA)_\w+"
 )
 
 
@@ -37,11 +38,14 @@ class Worker(Protocol):
     def memory(self) -> int:
         """Bytes of this machine's memory that it holds."""
 
+    def answer_about_memory(self, freed: bool) -> None:
+        """Tell a worker that has asked for memory whether any was freed."""
+
     def stop(self) -> str:
         """End it and all that it started. Returns how it ended, if it had: 'by SIGSEGV', say."""
 
 
-class Supply(Protocol):
+class WorkerSource(Protocol):
     """Where a tenant gets its workers, by its token's folder."""
 
     def take(self, folder: Path, device: int) -> Worker: ...
@@ -49,16 +53,26 @@ class Supply(Protocol):
     def dismiss(self, folder: Path) -> None: ...
 
 
-def token_memory() -> int:
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return int(physical * limits.TOKEN_MEMORY_SHARE)
+def worker_folder(folder: Path) -> Path:
+    """The part of a token's folder that its workers can write in."""
+    return folder / "worker"
+
+
+def create_device_nodes(device: str) -> None:
+    """Run the driver once, unconfined and with no client, if it has yet to make its nodes.
+
+    After a boot NVIDIA's driver makes them with a setuid helper, which no confined worker can run.
+    """
+    if shutil.which("nvidia-modprobe") and not os.path.exists("/dev/nvidia-uvm"):
+        worker = LocalWorker(device, [])
+        with contextlib.suppress(UserError):  # A confined worker will say what is wrong.
+            worker.describe()
+        worker.stop()
 
 
 class LocalWorker:
-    def __init__(self, device: str, folder: Path, *options: str) -> None:
-        """`folder` is all that it may write."""
-        arguments = ["--confine", str(paths.make_private(folder)), "--memory", str(token_memory())]
-        arguments += options
+    def __init__(self, device: str, options: list[str]) -> None:
+        arguments = list(options)
         if device:
             arguments += ["--device", device]
         # Whatever else the operator's environment holds may be a secret.
@@ -76,8 +90,9 @@ class LocalWorker:
 
     def describe(self) -> Description:
         """Wait until it is ready. Its first words stay in `early`."""
+        patience = limits.WORKER_START_SECONDS
         with contextlib.suppress(EOFError):
-            while not self.early and select.select([self.channel], [], [], _START_SECONDS)[0]:
+            while not self.early and select.select([self.channel], [], [], patience)[0]:
                 self.early += self.channel.receive()
         match decode_replies(self.early[0].body) if self.early else []:
             case [Ready(description), *_]:
@@ -97,6 +112,10 @@ class LocalWorker:
         sizes = re.findall(rb"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", status, re.MULTILINE)
         return sum(map(int, sizes)) * limits.KIB
 
+    def answer_about_memory(self, freed: bool) -> None:
+        if self._ending is None:
+            os.kill(self.pid, reclaiming.FREED if freed else reclaiming.NONE_FREED)
+
     def stop(self) -> str:
         if self._ending is None:
             os.killpg(self.pid, signal.SIGKILL)  # Until it is waited for, its number is safe.
@@ -110,9 +129,9 @@ class LocalWorker:
 class Workers:
     """Hands out workers by their token's folder. A spare is already confined to one."""
 
-    def __init__(self, device: str, *options: str) -> None:
+    def __init__(self, device: str, memory: int, *options: str) -> None:
         self._device = device
-        self._options = options
+        self._options = ["--memory", str(memory), *options]
         self._lock = threading.Lock()
         self._spares: OrderedDict[Path, LocalWorker] = OrderedDict()
 
@@ -128,12 +147,12 @@ class Workers:
             return spare
         if spare:
             spare.stop()
-        return LocalWorker(self._device, folder / "worker", *self._options)
+        return self._start(folder)
 
     def warm(self, folder: Path) -> None:
         with self._lock:
             if folder not in self._spares:
-                self._spares[folder] = LocalWorker(self._device, folder / "worker", *self._options)
+                self._spares[folder] = self._start(folder)
             self._spares.move_to_end(folder)
             if len(self._spares) > limits.SPARE_WORKERS:
                 self._spares.popitem(last=False)[1].stop()
@@ -146,3 +165,7 @@ class Workers:
     def close(self) -> None:
         for folder in list(self._spares):
             self.dismiss(folder)
+
+    def _start(self, folder: Path) -> LocalWorker:
+        writable = paths.make_private(worker_folder(folder))
+        return LocalWorker(self._device, ["--confine", str(writable), *self._options])

@@ -1,11 +1,14 @@
-"""A courier's session from first hello to close: when to dial, and what to tell the driver."""
+"""The courier's side of a session: when to dial, and what to tell the driver.
+
+`protocol.states` has its states, and all the ways from one to another.
+"""
 
 import contextlib
 import os
 import select
 import threading
 import time
-from typing import Literal, NoReturn
+from typing import Literal
 
 from outboard.config import pairings, paths, settings, store
 from outboard.config.address import Address
@@ -16,8 +19,18 @@ from outboard.protocol.arena import Arena
 from outboard.protocol.client_end import ClientEnd, Refused
 from outboard.protocol.coding import Index
 from outboard.protocol.frames import Frame
-from outboard.protocol.messages import Absent, Link, Lost, ProtocolError, encode
-from outboard.protocol.records import Close, Referral
+from outboard.protocol.messages import (
+    Absent,
+    Link,
+    Lost,
+    Notice,
+    ProtocolError,
+    Resumed,
+    Stalled,
+    encode,
+)
+from outboard.protocol.records import CloseRecord, Referral
+from outboard.protocol.states import CLIENT, Client, Event
 from outboard.transport import descriptions, reasons, spawn, telemetry, tls
 from outboard.transport.channel import Channel
 from outboard.transport.dialler import Dialler
@@ -25,33 +38,29 @@ from outboard.transport.pipe import Pipe
 from outboard.transport.preloading import preload_codecs
 
 _TICK = 0.1
-_SUSPICIOUS_SILENCE = 1.0
+_QUIET_SECONDS = 1.0
 _CLOSING_SECONDS = 3.0
 _SLOW_ROUND_TRIP = 0.003
 _INDEX_VERSION = 1
 
-
-class _Over(Exception):
-    def __init__(self, lost: Lost) -> None:
-        self.lost = lost
+_LONGEST_PAUSE = {Client.RESUMING: 0.25, Client.CLOSING: 0.25, Client.STALLED: 1.0}
+"""Seconds between attempts that fail. A server that has never answered is tried every 2 s."""
 
 
-def carry(dialler: Dialler, patience: float, device: int = 0) -> None:
+def run(dialler: Dialler, patience: float, device: int = 0) -> None:
+    """Serve the driver until the session is over. `patience` is the silence that is a stall."""
     channel = spawn.inherited_channel()
     try:
-        lost = _ClientSession(channel, dialler, patience, device).run()
+        _ClientSession(channel, dialler, patience, device).run()
     except UserError as error:
-        lost = Lost(str(error), "refused")
-    if lost:
-        channel.send(Frame(encode([lost])))
-        while channel.unsent:
-            select.select([], [channel], [])
-            channel.flush()
+        channel.send(Frame(encode([Lost(str(error), "refused")])))
+    while channel.unsent:
+        select.select([], [channel], [])
+        channel.flush()
 
 
 class _ClientSession:
     def __init__(self, channel: Channel, dialler: Dialler, patience: float, device: int) -> None:
-        self._channel = channel
         self._device = device
         self._referrer = b""
         """The fingerprint of the server that referred this session to a node of its fleet."""
@@ -66,124 +75,166 @@ class _ClientSession:
         arena = Arena(spawn.inherited_memory())
         self._end = ClientEnd(arena, time.monotonic, os.urandom(16), copies, self._index)
         self._end.encoder.filters_loaded = False
-        self._pipe = Pipe(channel, self._end, dialler.bell)
-        self._began = self._attached = time.monotonic()
-        self._dial_at = self._began + _SUSPICIOUS_SILENCE
+        self._pipe = Pipe(channel, self._end, dialler.wakeup)
+        self._state = Client.STARTING
+        self._entered = self._attached = time.monotonic()
+        self._dial_at = self._entered + _QUIET_SECONDS
         self._pause = 0.0
-        self._said_absent = False
+        self._absence = ""
         self._loading = False
         self._recorded: Link | None = None
         self._cut_at = 0.0
         self._telemetry = telemetry.connect([descriptions.member_name(self._address, device)])
 
-    def run(self) -> Lost | None:
-        """Returns None if it was the driver that ended the session."""
-        lost = None
-        try:
-            while self._pipe.channel:
-                self._step()
-        except _Over as over:
-            lost = over.lost
-        except ProtocolError as error:
-            lost = Lost(reasons.broken(self._address, error), "refused")
-        if self._telemetry:
-            self._record_link()
-            self._telemetry.close()
-        if self._index.changed:
-            with contextlib.suppress(OSError):
-                store.write(self._index_path, dict(self._index.sizes), _INDEX_VERSION)
-        if not lost:
-            self._take_leave()
-        return lost
+    def run(self) -> None:
+        while self._state is not Client.ENDED:
+            try:
+                self._move_bytes()
+            except Refused as refusal:
+                self._refused(refusal)
+            except ProtocolError as error:
+                self._lose(reasons.broken(self._address, error), "refused")
+            self._take_dialled()
+            self._check_time()
+            if self._end.known:
+                self._record_link()
+                self._load_filters()
 
-    def _step(self) -> None:
+    # Changes of state
+
+    def _on(self, event: Event) -> None:
+        before, after = self._state, CLIENT[self._state].get(event)
+        if after is None:
+            return
+        self._state, self._entered = after, time.monotonic()
+        if after is Client.OPEN:
+            self._pause = 0.0
+            if before is Client.STALLED:
+                self._tell(Resumed())
+            if self._cut_at:
+                self._record(Changed(0, self._cut_at, "cut"), Changed(0, self._entered, "resumed"))
+                self._cut_at = 0.0
+        elif after is Client.STALLED:
+            self._tell(Stalled(reasons.silent(self._address, self._patience)))
+        elif after is Client.CLOSING:
+            self._save()
+            self._end.close(CloseRecord(0, 0.0))
+        elif after is Client.ENDED and before is not Client.CLOSING:
+            self._save()
+
+    def _unreached(self, reason: str) -> None:
+        self._on(Event.UNREACHED)
+        if self._state is Client.ABSENT and reason != self._absence:
+            self._absence = reason
+            self._tell(Absent(reason))
+
+    def _lose(self, reason: str, cause: Literal["link", "crash", "refused"]) -> None:
+        if self._state is not Client.ENDED:
+            self._on(Event.OVER)
+            self._tell(Lost(reason, cause))
+
+    # Where events come from
+
+    def _move_bytes(self) -> None:
         end, pipe = self._end, self._pipe
-        connected = pipe.connection is not None
-        try:
-            pipe.run(_TICK if connected else min(_TICK, self._dial_at - time.monotonic()))
-        except Refused as refusal:
-            reason = reasons.refused(self._address, refusal.cause)
-            pipe.detach()
-            if refusal.referral and not self._referrer:
-                return self._follow(refusal.referral)
-            if refusal.cause not in ("busy", "queued"):
-                self._give_up(reason, "link" if refusal.cause == "session" else "refused")
-            self._absent(reason)
-        if end.peer_close:
-            self._give_up(
-                f"{self._address}: {printable(end.peer_close.reason)}", end.peer_close.cause
-            )
+        connected, heard = pipe.connection is not None, end.heard
+
+        def on_read() -> None:
+            if end.heard > heard:
+                self._on(Event.HEARD)
+
+        seconds = _TICK if connected else min(_TICK, self._dial_at - time.monotonic())
+        pipe.run(seconds, None if self._state is Client.OPEN and end.inbox.total else on_read)
+        if close := end.peer_close:
+            self._lose(f"{self._address}: {printable(close.reason)}", close.cause)
         if connected and not pipe.connection:
+            self._on(Event.CUT)
             self._failed(ConnectionResetError())
-        while self._dialler.results:
+        if not pipe.channel:
+            self._on(Event.CLOSE if end.known or pipe.connection else Event.OVER)
+
+    def _refused(self, refusal: Refused) -> None:
+        self._pipe.detach()
+        reason = reasons.refused(self._address, refusal.cause)
+        if refusal.referral and not self._referrer:
+            self._follow(refusal.referral)
+        elif refusal.cause in ("busy", "queued", "starting") and not self._end.known:
+            self._unreached(reason)
+            self._dial_later()
+        else:
+            self._lose(reason, "link" if refusal.cause in ("session", "starting") else "refused")
+
+    def _take_dialled(self) -> None:
+        while self._dialler.results and self._state is not Client.ENDED:
             result = self._dialler.results.popleft()
             if isinstance(result, OSError):
                 self._failed(result)
             else:
                 self._greet(result)
-        if 0 < self._cut_at < end.heard:
-            self._record(Changed(0, self._cut_at, "cut"), Changed(0, end.heard, "resumed"))
-            self._cut_at = 0.0
-        end.tick()
-        self._mind_silence()
-        if end.known:
-            self._record_link()
-            self._load_filters()
+
+    def _check_time(self) -> None:
+        self._end.tick()
+        now, silence, connection = time.monotonic(), self._end.silence, self._pipe.connection
+        if silence > self._patience:
+            self._on(Event.SILENT)
+        elif silence > _QUIET_SECONDS:
+            self._on(Event.QUIET)
+        age = now - self._entered
+        if self._state is Client.STARTING and age > min(2.0, self._patience / 2):
+            if connection:
+                self._unreached(reasons.slow(self._address))
+            else:
+                self._unreached(reasons.unreachable(self._address, TimeoutError()))
+        elif self._state is Client.CLOSING and age > _CLOSING_SECONDS:
+            self._on(Event.OVER)
+        wanted = self._state is not Client.ENDED and (not connection or silence > _QUIET_SECONDS)
+        if wanted and now >= self._dial_at:
+            self._dial_at = now + max(_QUIET_SECONDS, self._pause)
+            self._dialler.dial()
+
+    # Dialling
 
     def _follow(self, referral: Referral) -> None:
         self._referrer = self._token.fingerprint
         self._token = Token(referral.fingerprint, referral.secret)
         self._dialler.address = Address(referral.host, referral.port)
-        self._began = self._dial_at = time.monotonic()
+        self._entered = self._dial_at = time.monotonic()
 
     def _greet(self, dialled: tls.Dialled) -> None:
         now = time.monotonic()
         # The old connection may have woken up, or a newer one may still be awaiting its welcome.
-        fresh = now - self._attached < max(_SUSPICIOUS_SILENCE, 3 * dialled.round_trip)
+        fresh = now - self._attached < max(_QUIET_SECONDS, 3 * dialled.round_trip)
         if (
-            self._pipe.connection and (fresh or self._end.silence < _SUSPICIOUS_SILENCE)
+            self._pipe.connection and (fresh or self._end.silence < _QUIET_SECONDS)
         ) or dialled.fingerprint == self._referrer:
             dialled.connection.close()
         elif dialled.fingerprint != self._token.fingerprint:
-            self._give_up(reasons.impostor(self._address), "refused")
+            self._lose(reasons.impostor(self._address), "refused")
         else:
             if self._end.known:
                 self._cut_at = self._end.heard
             hello = self._end.hello(self._token.secret, dialled.round_trip, self._device)
             self._pipe.attach(dialled.connection, hello)
-            self._attached, self._dial_at = now, now + _SUSPICIOUS_SILENCE
+            self._attached, self._dial_at = now, now + _QUIET_SECONDS
 
     def _failed(self, error: OSError) -> None:
         if self._pipe.connection:
             return
-        known = self._end.known
-        if self._referrer and (not known or isinstance(error, ConnectionRefusedError)):
-            self._give_up(reasons.node(self._address, self._dialler.address), "link")
-        if known and isinstance(error, ConnectionRefusedError):
-            reason = f"{self._address} has stopped serving. Run `outboard serve` there again."
-            self._give_up(reason, "link")
-        self._absent(reasons.unreachable(self._address, error))
-        if self._end.heard > self._attached:
-            self._pause, self._attached = 0.0, self._end.heard
-        self._end.expect()
+        known, refused = self._end.known, isinstance(error, ConnectionRefusedError)
+        if self._referrer and (refused or not known):
+            self._lose(reasons.node(self._address, self._dialler.address), "link")
+        elif known and refused:  # Sessions live in the process that listens.
+            self._lose(reasons.stopped(self._address), "link")
+        else:
+            self._unreached(reasons.unreachable(self._address, error))
+            self._end.expect()
+            self._dial_later()
+
+    def _dial_later(self) -> None:
         self._dial_at = time.monotonic() + self._pause
-        self._pause = min(max(0.02, 1.5 * self._pause), 0.25 if known else 2.0)
+        self._pause = min(max(0.02, 1.5 * self._pause), _LONGEST_PAUSE.get(self._state, 2.0))
 
-    def _mind_silence(self) -> None:
-        now, silence = time.monotonic(), self._end.silence
-        if self._end.known and silence > self._patience:
-            self._give_up(reasons.silent(self._address, self._patience), "link")
-        if now - self._began > min(2.0, self._patience / 2):
-            self._absent(reasons.unreachable(self._address, TimeoutError()))
-        # A connection that has gone quiet is kept, while a second one tries the current route.
-        if now >= self._dial_at and (not self._pipe.connection or silence > _SUSPICIOUS_SILENCE):
-            self._dial_at = now + max(_SUSPICIOUS_SILENCE, self._pause)
-            self._dialler.dial()
-
-    def _record_link(self) -> None:
-        if self._telemetry and (link := self._end.link()) != self._recorded:
-            self._recorded = link
-            self._record(Measured(0, time.monotonic(), link))
+    # What goes on beside the session
 
     def _load_filters(self) -> None:
         """Import numpy, if this link will need it, before a payload has to wait for it."""
@@ -198,22 +249,25 @@ class _ClientSession:
             self._loading = True
             threading.Thread(target=load, daemon=True).start()
 
-    def _take_leave(self) -> None:
-        """Tell the server, so that it need not keep an orphan; it answers by closing."""
-        self._end.close(Close(0, 0.0))
-        until = time.monotonic() + _CLOSING_SECONDS
-        with contextlib.suppress(ProtocolError, Refused):
-            while self._pipe.connection and not self._end.peer_close and time.monotonic() < until:
-                self._pipe.run(_TICK)
+    def _save(self) -> None:
+        """The index goes first: `outboard run` waits for telemetry, and the next run reads it."""
+        if self._index.changed:
+            with contextlib.suppress(OSError):
+                store.write(self._index_path, dict(self._index.sizes), _INDEX_VERSION)
+        if self._telemetry:
+            self._record_link()
+            self._telemetry.close()
+            self._telemetry = None
 
-    def _absent(self, reason: str) -> None:
-        if not self._said_absent and not self._end.known:
-            self._said_absent = True
-            self._channel.send(Frame(encode([Absent(reason)])))
+    def _record_link(self) -> None:
+        if self._telemetry and (link := self._end.link()) != self._recorded:
+            self._recorded = link
+            self._record(Measured(0, time.monotonic(), link))
 
     def _record(self, *records: Record) -> None:
         if self._telemetry:
             self._telemetry.write(list(records))
 
-    def _give_up(self, reason: str, cause: Literal["link", "crash", "refused"]) -> NoReturn:
-        raise _Over(Lost(reason, cause))
+    def _tell(self, notice: Notice) -> None:
+        if self._pipe.channel:
+            self._pipe.channel.send(Frame(encode([notice])))

@@ -18,9 +18,7 @@ def main(arguments: list[str]) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     dialler = Dialler(Address.parse(arguments[0]))
     dialler.dial()
-    from outboard.transport.client_session import (
-        carry,  # Imported while the handshake is under way.
-    )
+    from outboard.transport import client_session  # Imported while the handshake is under way.
 
-    carry(dialler, float(arguments[1]), *map(int, arguments[2:]))
+    client_session.run(dialler, float(arguments[1]), *map(int, arguments[2:]))
     os._exit(0)  # A background import need not finish.

@@ -5,7 +5,9 @@ from pathlib import Path
 from outboard.config import paths, store
 from outboard.config.address import Address
 from outboard.config.limits import SERVER_DEVICES
-from outboard.protocol.messages import VERSION, Description
+from outboard.protocol.messages import Description
+
+_VERSION = 1
 
 
 def member_name(server: Address, device: int) -> str:
@@ -25,7 +27,7 @@ def remembered(key: str) -> Description | None:
 def remember(key: str, description: Description) -> None:
     if remembered(key) != description:
         with store.changing(_path()):
-            store.write(_path(), _read() | {key: description}, VERSION)
+            store.write(_path(), _read() | {key: description}, _VERSION)
 
 
 def _path() -> Path:
@@ -33,4 +35,4 @@ def _path() -> Path:
 
 
 def _read() -> dict[str, Description]:
-    return store.read(_path(), dict[str, Description], VERSION) or {}
+    return store.read(_path(), dict[str, Description], _VERSION) or {}

@@ -13,8 +13,8 @@ _PATIENCE = 10.0
 class Dialler:
     def __init__(self, address: Address) -> None:
         self.address = address
-        self.bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-        """Rung whenever `results` grows."""
+        self.wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        """An eventfd, written to whenever `results` grows."""
         self.results: deque[tls.Dialled | OSError] = deque()
 
     def dial(self) -> None:
@@ -25,4 +25,4 @@ class Dialler:
             self.results.append(rediscovery.dial(self.address, _PATIENCE))
         except OSError as error:
             self.results.append(error)
-        os.eventfd_write(self.bell, 1)
+        os.eventfd_write(self.wakeup, 1)

@@ -9,7 +9,13 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple, Self
 
 import ifaddr
-from zeroconf import ServiceBrowser, ServiceInfo, ServiceStateChange, Zeroconf
+from zeroconf import (
+    BadTypeInNameException,
+    ServiceBrowser,
+    ServiceInfo,
+    ServiceStateChange,
+    Zeroconf,
+)
 
 from outboard.config.address import Address
 from outboard.config.say import printable, say
@@ -103,7 +109,10 @@ def browse(seconds: float) -> Iterator[Found]:
                 name = names.get(timeout=left)
             except Empty:
                 return
-            service = zeroconf.get_service_info(_SERVICE, name, _RESOLVE_MILLISECONDS)
+            try:
+                service = zeroconf.get_service_info(_SERVICE, name, _RESOLVE_MILLISECONDS)
+            except BadTypeInNameException:
+                continue  # No Outboard server has such a name.
             if service and service.port and (hosts := service.parsed_addresses()[:_ADDRESSES]):
                 text = service.decoded_properties
                 yield Found(

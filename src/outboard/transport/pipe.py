@@ -4,6 +4,7 @@ import os
 import select
 import socket
 import ssl
+from collections.abc import Callable
 from select import POLLIN, POLLOUT
 from time import monotonic
 
@@ -18,18 +19,18 @@ _NOT_NOW = (ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class Pipe:
-    def __init__(self, channel: Channel, end: End, bell: int) -> None:
-        """Another thread may write to the eventfd `bell` to make `run` return."""
+    def __init__(self, channel: Channel, end: End, wakeup: int) -> None:
+        """Another thread may write to the eventfd `wakeup` to make `run` return."""
         self.channel: Channel | None = channel
         """None once its other side has closed."""
         self.connection: ssl.SSLSocket | None = None
         """None while the link is cut."""
-        self.deaf = False
+        self.discarding = False
         """Set once the peer has broken the protocol: what it sends is then thrown away."""
         self._end = end
-        self._bell = bell
+        self._wakeup = wakeup
         self._poll = select.poll()
-        self._poll.register(bell, POLLIN)
+        self._poll.register(wakeup, POLLIN)
         self._local = channel.fileno()
         self._remote = -1
         self._watched: tuple[int, int] | None = None
@@ -58,27 +59,29 @@ class Pipe:
             self._poll.unregister(self._local)
         self.channel, self._local = None, -1
 
-    def run(self, seconds: float) -> None:
-        """Move bytes until the time is up, the bell rings, or something happens to either side."""
+    def run(self, seconds: float, on_read: Callable[[], None] | None = None) -> None:
+        """Move bytes until the time is up, `wakeup` is written, or either side ends.
+
+        With `on_read`, return after a read too, and call it before that read's frames are sent on.
+        """
         end, channel, connection = self._end, self.channel, self.connection
         until = monotonic() + seconds
-        unheard = not end.inbox.total
-        while True:
+        while not end.peer_close:
             if connection:
                 self._write(connection)
             if self.connection is not connection or self.channel is not channel:
-                return
-            if end.peer_close or (unheard and end.inbox.total):
                 return
             self._watch()
             now = monotonic()
             for file, events in self._spinner.wait(self._poll.poll, until - now):
                 if file == self._remote and connection:
                     if events != POLLOUT:
-                        self._read(connection)
+                        self._read(connection, on_read)
+                        if on_read:
+                            return
                 elif file == self._local and channel:
                     self._serve(channel, events)
-                elif file == self._bell:
+                elif file == self._wakeup:
                     os.eventfd_read(file)
                     return
             if now >= until or self.connection is not connection:
@@ -134,10 +137,10 @@ class Pipe:
             self._end.wrote(written)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
 
-    def _read(self, connection: ssl.SSLSocket) -> None:
+    def _read(self, connection: ssl.SSLSocket, on_read: Callable[[], None] | None = None) -> None:
         end, taken = self._end, 0
         while True:
-            space = memoryview(bytearray(_TLS_RECORD)) if self.deaf else end.space()
+            space = memoryview(bytearray(_TLS_RECORD)) if self.discarding else end.space()
             try:
                 count = connection.recv_into(space)
             except _NOT_NOW:
@@ -147,7 +150,10 @@ class Pipe:
             if not count:
                 self.detach()
                 return
-            if not self.deaf and (frames := end.received(count)) and self.channel:
+            frames = [] if self.discarding else end.received(count)
+            if on_read:
+                on_read()
+            if frames and self.channel:
                 self.channel.send(*frames)
             taken += count
             # After a short read TLS holds nothing back, so `poll` will show whatever is left.

@@ -11,7 +11,7 @@ from outboard.config.say import UserError
 from outboard.config.token import Token
 from outboard.protocol import greeting
 from outboard.protocol.messages import Description, ProtocolError
-from outboard.protocol.records import ANSWERS, Hello, Refusal
+from outboard.protocol.records import ANSWERS, Hello, Refusal, Welcome
 from outboard.transport import reasons, rediscovery, tls
 
 T = TypeVar("T")
@@ -27,17 +27,11 @@ def probe(
     address: Address, token: Token | None = None, patience: float = 10.0, device: int = 0
 ) -> Probed:
     """Raises UserError with the reason if the server will not serve."""
-    dial = tls.dial if token else rediscovery.dial
-    token = token or pairings.token_for(address)
+    until = time.monotonic() + patience
     try:
-        connection, fingerprint, handshake = dial(address, patience)
-        with connection:
-            if fingerprint != token.fingerprint:
-                raise UserError(reasons.impostor(address))
-            began = time.monotonic()
-            connection.sendall(greeting.pack(Hello(token.secret, b"", device=device)))
-            answer = read_greeting(connection, greeting.Reader(ANSWERS, MIB))
-            round_trip = min(handshake, time.monotonic() - began)
+        answer, round_trip = _ask(address, token, patience, device)
+        while answer == Refusal("starting") and time.monotonic() < until:
+            answer, round_trip = _ask(address, token, patience, device)
         if isinstance(answer, Refusal):
             raise UserError(reasons.refused(address, answer.cause))
         if answer.description is None:
@@ -47,6 +41,25 @@ def probe(
     except ProtocolError as error:
         raise UserError(reasons.broken(address, error)) from None
     return Probed(answer.description, round_trip, answer.announced)
+
+
+def _ask(
+    address: Address, token: Token | None, patience: float, device: int
+) -> tuple[Welcome | Refusal, float]:
+    """The server's answer to a hello, and the round trip."""
+    dial = tls.dial if token else rediscovery.dial
+    token = token or pairings.token_for(address)
+    connection, fingerprint, handshake = dial(address, patience)
+    with connection:
+        if fingerprint != token.fingerprint:
+            raise UserError(reasons.impostor(address))
+        began = time.monotonic()
+        connection.sendall(greeting.pack(Hello(token.secret, b"", device=device)))
+        try:
+            answer = read_greeting(connection, greeting.Reader(ANSWERS, MIB))
+        except TimeoutError:
+            raise UserError(reasons.slow(address)) from None
+        return answer, min(handshake, time.monotonic() - began)
 
 
 def read_greeting(connection: ssl.SSLSocket, reader: greeting.Reader[T]) -> T:

@@ -38,7 +38,8 @@ def impostor(address: Address) -> str:
 def refused(address: Address, cause: str) -> str:
     return {
         "token": f"{address} refused this token. {_pair_again(address)}",
-        "session": f"{address} no longer has this session: it restarted, or waited too long.",
+        "session": f"{address} no longer has this session: it restarted, or ended it.",
+        "starting": f"{address} is still starting, and trying its devices. Try again in a moment.",
         "busy": f"{address} is at its limit on sessions for this token. End another program.",
         "device": f"{address} no longer offers one of its devices. The next run will know.",
         "queued": f"{address} has no free device yet. `outboard status` there shows who has them.",
@@ -54,6 +55,14 @@ def broken(address: Address, error: ProtocolError) -> str:
 
 def silent(address: Address, seconds: float) -> str:
     return f"{address} has been silent for {seconds:g} s. Check the network, and that it runs."
+
+
+def slow(address: Address) -> str:
+    return f"{address} is reached, but too busy to answer yet. Try again, or see its log."
+
+
+def stopped(address: Address) -> str:
+    return f"{address} has stopped serving. Run `outboard serve` there again."
 
 
 def _pair_again(address: Address) -> str:

@@ -8,25 +8,25 @@ from time import monotonic
 Events = list[tuple[int, int]]
 
 _SPIN_SECONDS = 300e-6
-_CROWDED_SECONDS = 0.2
+_CONTENDED_SECONDS = 0.2
 
 
 class Spinner:
     def __init__(self) -> None:
-        self._brisk = False
-        self._crowded_until = 0.0
+        self._quick = False
+        self._contended_until = 0.0
 
     def wait(self, poll: Callable[[float | None], Events], seconds: float = math.inf) -> Events:
         now = monotonic()
         soon, until = now + _SPIN_SECONDS, now + seconds
-        while self._brisk and self._crowded_until < now < soon:
+        while self._quick and self._contended_until < now < soon:
             os.sched_yield()
             ready, now = poll(0), monotonic()
             # Yielding to a process that is not part of the exchange costs its whole time slice.
             if now > soon + _SPIN_SECONDS:
-                self._crowded_until = now + _CROWDED_SECONDS
+                self._contended_until = now + _CONTENDED_SECONDS
             if ready:
                 return ready
         ready = poll(None if seconds == math.inf else max(0.0, until - now) * 1000)
-        self._brisk = monotonic() < soon
+        self._quick = monotonic() < soon
         return ready

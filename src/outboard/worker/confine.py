@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from outboard.config.system import ANDROID
-from outboard.worker import presence, seccomp
+from outboard.worker import presence, renames, seccomp
 
 # These system calls have the same numbers on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -24,7 +24,7 @@ _SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1, 2, 4, 8
-_MAKE_DEVICE, _TRUNCATE, _IOCTL = 1 << 6 | 1 << 11, 1 << 14, 1 << 15
+_MAKE_DEVICE, _REFER, _TRUNCATE, _IOCTL = 1 << 6 | 1 << 11, 1 << 13, 1 << 14, 1 << 15
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL
 _READ = _EXECUTE | _READ_FILE | _READ_FOLDER
 _USE = _READ_FILE | _READ_FOLDER | _WRITE_FILE | _TRUNCATE | _IOCTL
@@ -98,10 +98,13 @@ def enter(folder: Path, drivers: list[str]) -> None:
     _check(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
     os.close(ruleset)
     _check(seccomp.forbid_connections(_libc))
+    if not handled[0] & _REFER:
+        renames.emulate(_libc)
 
 
 def _rules(folder: Path, drivers: list[str]) -> Iterator[tuple[str | Path, int]]:
     yield folder, ~_MAKE_DEVICE
+    yield "/dev/dri", _READ_FOLDER  # libdrm lists it before it opens a node.
     for patterns, rights in ((_READABLE, _READ), (_USABLE, _USE)):
         yield from ((path, rights) for pattern in patterns for path in glob.glob(pattern))
     packages = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]

@@ -17,7 +17,7 @@ from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Lost, ProtocolError, Ready, Reply, encode
 from outboard.transport import spawn
 from outboard.transport.channel import Channel
-from outboard.worker import confine, loader, presence
+from outboard.worker import confine, loader, presence, reclaiming
 from outboard.worker.output import Output
 
 _SPARE_AFTER_SECONDS = 3.0
@@ -47,6 +47,7 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
         device = os.path.abspath(device)
     try:
         if folder:
+            reclaiming.prepare()
             confine.enter(folder, presence.libraries(device))
     except OSError as error:
         return Lost(f"the worker could not be confined: {error}.", "refused")
