@@ -8,7 +8,7 @@ from types import TracebackType
 from outboard.cl import signatures
 from outboard.driver import api, callbacks, lock
 from outboard.driver.faults import error_code
-from outboard.driver.objects import base, device, transfer
+from outboard.driver.objects import base, device, sharing, transfer
 from outboard.driver.pool import pool
 
 
@@ -74,6 +74,7 @@ def _forget() -> None:
     """In a forked child the sessions are still the parent's, so every old object is void."""
     base.forget()
     transfer.forget()
+    sharing.forget()
     callbacks.forget()
     pool.forget()
     lock.release()

@@ -2,9 +2,10 @@
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
-from outboard.driver import lock
+from outboard.driver import host, lock
 from outboard.driver.api.base import Handles, counted, entry, given, queried, require, unlocked
 from outboard.driver.host import sint, uint, ulong, word
+from outboard.driver.objects import sharing
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.context import contexts
 from outboard.driver.objects.event import Event, events
@@ -24,12 +25,14 @@ _STAMPS = Table(
 
 
 def _poll(event: Event) -> bytes:
-    if event.status == cl.COMPLETE:
+    if event.status == cl.COMPLETE and not sharing.is_behind():
         return sint(cl.COMPLETE)
     # Polling need not flush, but programs count on it.
     lock.acquire()
     try:
         pool.flush()
+        if event.status <= cl.COMPLETE:
+            wait(event)
         return sint(event.visible_status())
     finally:
         lock.release()
@@ -94,4 +97,11 @@ def set_user_event_status(handle: int, status: int) -> None:
 def set_callback(handle: int, trigger: int, function: int, data: int) -> None:
     event = events[handle]
     require(function and trigger in (cl.SUBMITTED, cl.RUNNING, cl.COMPLETE))
-    event.add_callback(trigger, function, data)
+    callback = host.function(function, "uintptr_t", "int32_t", "uintptr_t")
+
+    def call_back(status: int) -> None:
+        if status <= cl.COMPLETE:
+            sharing.before_callback()
+        callback(handle, status, data)
+
+    event.add_callback(trigger, call_back)

@@ -9,9 +9,11 @@ from outboard.driver import host
 from outboard.driver.api.base import Handles, counted, entry, given, queried, require, watched
 from outboard.driver.api.queue import submit
 from outboard.driver.host import uint, ulong, ulongs, word
+from outboard.driver.objects.device import device
 from outboard.driver.objects.event import Action, Event
 from outboard.driver.objects.memory import Image, Mapping, Memory, memories
 from outboard.driver.objects.queue import Queue, queues
+from outboard.driver.objects.sharing import Shared
 from outboard.driver.objects.transfer import Span
 from outboard.driver.pool import pool
 from outboard.protocol.messages import Box, Shape
@@ -91,6 +93,8 @@ def publish(memory: Memory, contents: Span | None = None) -> int:
     except (CLError, MemoryError):
         memory.release()
         raise CLError(cl.MEM_OBJECT_ALLOCATION_FAILURE) from None
+    if contents and memory.host_pointer and device.info["TYPE"] & cl.DEVICE_TYPE_CPU:
+        memory.shared = Shared(memory.context, contents)
     pool.submitted()
     return handle
 

@@ -6,6 +6,7 @@ from outboard.driver import host
 from outboard.driver.api.base import Handles, entry, given, named, queried, require
 from outboard.driver.api.device import check_device
 from outboard.driver.host import uint, ulong, ulongs, word
+from outboard.driver.objects import sharing
 from outboard.driver.objects.context import contexts
 from outboard.driver.objects.device import device
 from outboard.driver.objects.event import Action, Event, events
@@ -28,6 +29,8 @@ def submit(
 ) -> Event:
     """Enqueues a command that has passed its own checks."""
     earlier = () if waits == () else _wait_list(queue, waits)
+    if sharing.live:
+        action = sharing.handing_over(action, [memory.shared for memory in memories])
     event = Event(queue.context, queue, kind, action, memories)
     queue.enqueue(event, earlier)
     if blocking:

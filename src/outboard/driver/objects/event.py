@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from outboard.cl import constants as cl
 from outboard.cl.constants import COMPLETE, QUEUED, SUBMITTED
-from outboard.driver import callbacks, host
+from outboard.driver import callbacks
 from outboard.driver.faults import error_code
 from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.context import Context
@@ -88,7 +88,7 @@ class Event(Object):
         self._blocked: list[Event] = []
         self._followers: list[Event] = []
         self._postponed: tuple[Event, ...] | list[Event] = ()
-        self._callbacks: tuple[tuple[int, int, int], ...] = ()
+        self._callbacks: tuple[tuple[int, Callable[[int], None]], ...] = ()
 
     def follow(self, earlier: "Event") -> None:
         if earlier.status > COMPLETE:
@@ -134,9 +134,9 @@ class Event(Object):
     def visible_status(self) -> int:
         return self.status if self.queue else min(self.status, SUBMITTED)
 
-    def add_callback(self, trigger: int, function: int, data: int) -> None:
+    def add_callback(self, trigger: int, callback: Callable[[int], None]) -> None:
         self.holds += 1
-        self._callbacks += ((trigger, function, data),)
+        self._callbacks += ((trigger, callback),)
         self._call_back()
 
     def _issue(self, moving: list["Event"]) -> None:
@@ -203,7 +203,6 @@ class Event(Object):
         status = self.visible_status()
         due = [entry for entry in self._callbacks if status <= entry[0]]
         self._callbacks = tuple(entry for entry in self._callbacks if status > entry[0])
-        for trigger, function, data in sorted(due, key=lambda entry: -entry[0]):
-            callback = host.function(function, "uintptr_t", "int32_t", "uintptr_t")
+        for trigger, callback in sorted(due, key=lambda entry: -entry[0]):
             told = status if status < COMPLETE else trigger
-            callbacks.post(partial(callback, self.handle, told, data), self.drop)
+            callbacks.post(partial(callback, told), self.drop)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from outboard.cl import constants as cl
 from outboard.coherence.buffer import Buffer
-from outboard.driver import host
+from outboard.driver import callbacks, host
+from outboard.driver.objects import sharing
 from outboard.driver.objects.base import Table, Watched, registry
 from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Event
@@ -31,6 +32,7 @@ class Memory(Watched):
         "mappings",
         "parent",
         "properties",
+        "shared",
         "size",
         "start",
         "storage",
@@ -60,6 +62,7 @@ class Memory(Watched):
         if parent and parent.host_pointer:
             host_pointer = parent.host_pointer + origin
         self.host_pointer: int = host_pointer if flags & cl.MEM_USE_HOST_PTR else 0
+        self.shared: sharing.Shared | None = parent.shared if parent else None
         self.argument: BufferArgument | ImageArgument = BufferArgument(
             self.storage.id, self.start, self.start + size
         )
@@ -75,7 +78,11 @@ class Memory(Watched):
         return self._mirror[0]
 
     def destroy(self) -> None:
+        if self.shared and self._destructors:
+            callbacks.post(sharing.before_callback)
         if not self.parent:
+            if self.shared:
+                self.shared.close()
             pool.engine.release(self.storage)
         self._mirror = None
         super().destroy()

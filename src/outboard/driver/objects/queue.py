@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
+from outboard.driver.objects import sharing
 from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Event
@@ -68,4 +69,12 @@ class Queue(Object):
 
 def wait(event: Event) -> None:
     if event.status > cl.COMPLETE:
+        if sharing.live:
+            sharing.download()
         pool.wait(lambda: event.status <= cl.COMPLETE, event.kind)
+    if sharing.is_behind():
+        try:
+            sharing.catch_up()
+        except CLError:
+            if not event.status:  # Otherwise the caller has the cause to report.
+                raise

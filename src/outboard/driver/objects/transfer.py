@@ -5,7 +5,7 @@ arrive. Until then, a later command must not take bytes from that memory, or lea
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.region import from_box, intervals
@@ -108,6 +108,27 @@ class Span:
         _reads.add(start, end, event)
         event.on_completion = deliver
         return False
+
+    def snapshot(self) -> bytes:
+        return b"".join(self._pieces(host.view(self.address, self._end - self.address)))
+
+    def restore(self, packed: bytearray) -> None:
+        """Puts bytes into the program's memory."""
+        source = memoryview(packed)
+        for piece in self._pieces(host.view(self.address, self._end - self.address)):
+            piece[:], source = source[: len(piece)], source[len(piece) :]
+
+    def read_aside(self, event: Event, take: Callable[[bytearray], None]) -> None:
+        """As `read`, but it leaves the bytes to `take`."""
+        start, end, packed = self.address, self._end, bytearray(self.size)
+
+        def deliver() -> None:
+            _reads.remove(start, end, event)
+            take(packed)
+
+        pool.engine.read(self._storage, self._region, memoryview(packed), event)
+        _reads.add(start, end, event)
+        event.on_completion = deliver
 
     def _pieces(self, memory: memoryview) -> Iterator[memoryview]:
         return (memory[start:end] for start, end in intervals(self._rows or (0, self.size)))
