@@ -58,7 +58,8 @@ class Comparison(NamedTuple):
         env = homes(rig) | application.env
         env |= {"OUTBOARD_PATIENCE": str(self.limit)} if policy else application.native
         flags = ["--device", self.local] if self.local else []
-        # This is also how the client comes to know the server, as it would from pairing.
+        if link:  # The client comes to know the server at this address, as it would by pairing.
+            device_name(rig, "remote", link)
         device = device_name(rig, policy, link, flags=flags, env=env)
         command = application.prepare(Site(rig.folder, device, self.at))
         application.take(rig.folder)
