@@ -46,6 +46,7 @@ def test_a_c_programs_variables_locale_and_signals_are_its_own(run, host, tmp_pa
         ("collected_during_calls", "200"),
         ("unwinding", "kept"),
         ("exiting", "[0 1 2]"),
+        ("asking_in_teardown", "12"),
         ("calling_back", "0"),
         ("forking", "5 1"),
     ],

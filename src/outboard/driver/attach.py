@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 from types import TracebackType
 
 from outboard.cl import signatures
@@ -10,6 +11,8 @@ from outboard.driver import api, callbacks, lock
 from outboard.driver.faults import error_code
 from outboard.driver.objects import base, device, sharing, transfer
 from outboard.driver.pool import pool
+
+_ANSWERING = ("outboard.driver", "outboard.cl.")
 
 
 def attach(platform: int, table: str, embedded: bool) -> tuple[object, ...]:
@@ -68,6 +71,9 @@ class _LastAtExit:
     def __del__(self) -> None:
         if self.armed:
             leave(True)
+            # Python empties the modules that it lists, and destructors have yet to make queries.
+            for name in [name for name in sys.modules if name.startswith(_ANSWERING)]:
+                del sys.modules[name]
 
 
 def _forget() -> None:

@@ -94,6 +94,17 @@ def exiting():
     survivors = unread, pyopencl.enqueue_map_buffer(queue, buffer, c.MAP_READ, 0, 1, np.int32)
 
 
+def asking_in_teardown():
+    import pyopencl
+
+    class Asker:
+        def __del__(self, write=os.write):
+            write(1, b"%d\n" % self.buffer.size)
+
+    sys.asker = Asker()  # `sys` is the last module to be emptied.
+    sys.asker.buffer = pyopencl.Buffer(pyopencl.create_some_context(interactive=False), 0, 12)
+
+
 def calling_back():
     global callback
     api = OpenCL()

@@ -89,6 +89,13 @@ static bool start(void) {
 
 bool ended(void) { return handlers && (left || !py.Py_IsInitialized()); }
 
+/* A Python that is tearing its modules down calls itself uninitialised, but still runs destructors
+   on one thread, and they may ask about their objects. */
+static bool is_last_query(const char *format) {
+    return !left && strpbrk(format, "aA") && py.PyGILState_GetThisThreadState() &&
+           py.PyGILState_Check();
+}
+
 static PyObject *nothing(void) {
     py.Py_IncRef(none);
     return none;
@@ -193,7 +200,7 @@ static int32_t failure(void) {
 void *call(int slot, int32_t *status, const char *format, ...) {
     int32_t unwanted;
     if (!status) status = &unwanted;
-    *status = !start() || ended() ? OUT_OF_RESOURCES : 0;
+    *status = !start() || (ended() && !is_last_query(format)) ? OUT_OF_RESOURCES : 0;
     if (*status) return NULL;
 
     struct visit visit;

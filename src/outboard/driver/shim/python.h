@@ -13,15 +13,16 @@
     X(PyDict_GetItemString) X(PyObject_CallFunction) X(PyObject_CallObject) X(PyObject_IsTrue)     \
     X(PyTuple_New) X(PyTuple_GetItem) X(PyTuple_SetItem) X(PyLong_FromLong) X(PyLong_FromSize_t)   \
     X(PyLong_FromUnsignedLongLong) X(PyLong_AsLong) X(PyLong_AsVoidPtr) X(PyBytes_FromString)      \
-    X(PyBytes_AsStringAndSize) X(PyBytes_FromStringAndSize) X(PyMemoryView_FromMemory)
+    X(PyBytes_AsStringAndSize) X(PyBytes_FromStringAndSize) X(PyMemoryView_FromMemory)             \
+    X(PyGILState_Check) X(PyGILState_GetThisThreadState)
 
 /* Needed only in a Python that the shim starts, which is the version that it was built for. */
 #define STARTING(X)                                                                                \
     X(Py_GetVersion) X(PyPreConfig_InitIsolatedConfig) X(Py_PreInitialize)                         \
     X(PyConfig_InitIsolatedConfig) X(PyConfig_SetBytesString) X(PyConfig_Clear)                    \
     X(Py_InitializeFromConfig) X(PyStatus_Exception) X(PyImport_ImportModule)                      \
-    X(PyEval_SaveThread) X(PyEval_RestoreThread) X(PyGILState_Check)                               \
-    X(PyGILState_GetThisThreadState) X(PyThreadState_Clear) X(PyThreadState_DeleteCurrent)         \
+    X(PyEval_SaveThread) X(PyEval_RestoreThread)                                                   \
+    X(PyThreadState_Clear) X(PyThreadState_DeleteCurrent)                                          \
     X(PyOS_BeforeFork) X(PyOS_AfterFork_Parent) X(PyOS_AfterFork_Child)
 
 #define FIELD(name) __typeof__(name) *name;
