@@ -29,7 +29,7 @@ def test_recording_and_checking(tmp_path, pytestconfig, monkeypatch):
     printed = subprocess.check_output([*audit, "check", folder], text=True)
     assert "| small | 2 | 2 | 2 | 1 | 0 | 6 | 3 | 2 | 1 |" in printed
 
-    monkeypatch.setattr(proof, "clash", lambda footprint: None)
+    monkeypatch.setattr(proof, "conflict", lambda footprint: None)
     found = verdicts.audit(*folder.iterdir())
     assert not found["copy"].differences
     assert "in 2 parts" in found["sum"].differences[0]

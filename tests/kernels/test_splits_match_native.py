@@ -50,7 +50,7 @@ def test_parts_given_only_their_bytes_match_native(trials, trap):
 
 @pytest.mark.parametrize("trap", ["wrap", "mul24", "casts", "aliases", "atomics", "data"])
 def test_results_go_wrong_with_the_proof_switched_off(trials, trap, monkeypatch):
-    monkeypatch.setattr(proof, "clash", lambda footprint: None)
+    monkeypatch.setattr(proof, "conflict", lambda footprint: None)
     assert wrong(trials, trap)
 
 

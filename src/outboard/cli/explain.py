@@ -80,8 +80,8 @@ def run(arguments: argparse.Namespace) -> int:
     summaries = {name: program.summary(name) for name in names}
     given = dict(arguments.set)
     integers = {p.name for s in summaries.values() for p in s.parameters if p.type.kind == "int"}
-    if strangers := given.keys() - integers:
-        raise UserError(f"no kernel has an integer parameter called {min(strangers)}.")
+    if unknown := given.keys() - integers:
+        raise UserError(f"no kernel has an integer parameter called {min(unknown)}.")
     if arguments.size and arguments.group and len(arguments.size) != len(arguments.group):
         raise UserError("--size and --group must have the same number of dimensions.")
 

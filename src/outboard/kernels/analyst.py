@@ -84,7 +84,7 @@ class Analyst:
         return self.give_up(question, "")
 
     def give_up(self, question: Question, reason: str) -> Answer | None:
-        """Answer with what is known already, and see that the subject costs no more time."""
+        """Answer with what is known already, and spend no more time on the rest."""
         subject = self._subjects.get(question.program)
         if isinstance(question, Discard):
             self._subjects.pop(question.program, None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from outboard.kernels import terms, types
-from outboard.kernels.summary import NOWHERE
+from outboard.kernels.summary import NO_ARGUMENT
 from outboard.kernels.terms import LONG, ONE, ZERO, Term, const, less, make, negate, wrap
 from outboard.kernels.types import Type, Value
 
@@ -17,7 +17,7 @@ COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
 }
 
 
-def is_whole(type_: Type) -> bool:
+def is_integral(type_: Type) -> bool:
     """Whether it is an integer, or a vector of them."""
     return type_.scalar.kind in ("int", "bool")
 
@@ -32,8 +32,8 @@ def convert(value: Value, given: Type, wanted: Type) -> Value:
     if wanted.kind == "bool":
         return (terms.number(truth(value, given)),)
     if wanted.kind == "pointer" and value == (ZERO,):
-        return NOWHERE, ZERO
-    if not (is_whole(given) and is_whole(wanted)):
+        return NO_ARGUMENT, ZERO
+    if not (is_integral(given) and is_integral(wanted)):
         return wanted.unknown()
     if given.kind == "vector":
         return value if given.slots == wanted.slots else wanted.unknown()
@@ -70,9 +70,9 @@ def operate(operator: str, a: Value, left: Type, b: Value, right: Type, result: 
         elements = amount[0] if amount else terms.unknown()
         return moved(pointer, ZERO - elements if operator == "-" else elements, result.stride)
     if operator in COMPARISONS and result.kind == "int":
-        known = is_whole(left) and is_whole(right)
+        known = is_integral(left) and is_integral(right)
         return (terms.number(COMPARISONS[operator](a[0], b[0]) if known else terms.maybe()),)
-    if operator in (*COMPARISONS, "&&", "||") or not all(map(is_whole, (left, right, result))):
+    if operator in (*COMPARISONS, "&&", "||") or not all(map(is_integral, (left, right, result))):
         return result.unknown()
     a, b = (value * result.lanes if len(value) == 1 else value for value in (a, b))
     return tuple(_lane(operator, x, y, result.scalar) for x, y in zip(a, b, strict=True))

@@ -92,7 +92,7 @@ def _printf(walk: Expressions, node: Node, arguments: list[Value]) -> None:
 def _integer(walk: Expressions, node: Node, arguments: list[Value]) -> Value | None:
     walk.count_operation(node.type)
     name, result = node.detail.name, node.type
-    if not arithmetic.is_whole(result) or (name == "select" and result.kind == "vector"):
+    if not arithmetic.is_integral(result) or (name == "select" and result.kind == "vector"):
         return None
     spread = (value * result.lanes if len(value) == 1 else value for value in arguments)
     return tuple(_integer_lane(name, result.scalar, *lane) for lane in zip(*spread, strict=True))
@@ -123,7 +123,7 @@ def _constant(walk: Expressions, node: Node, arguments: list[Value]) -> None:
 def _convert(walk: Expressions, node: Node, arguments: list[Value]) -> Value | None:
     walk.count_operation(node.type)
     given, wanted = node.children[0].type.scalar, node.type.scalar
-    if not (arithmetic.is_whole(given) and arithmetic.is_whole(wanted)):
+    if not (arithmetic.is_integral(given) and arithmetic.is_integral(wanted)):
         return None
     if "_sat" in node.detail.name:
         return tuple(terms.clamp(lane, *map(const, wanted.bounds)) for lane in arguments[0])

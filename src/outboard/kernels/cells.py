@@ -17,7 +17,7 @@ class Variable:
         self.age = next(_ages)
         self.bounds = bounds
         self.known = known
-        """False if it stands for data: it then takes one of its values, and not each of them."""
+        """False if it stands for data. It then has one value in its bounds, not each of them."""
         self.depth = depth
         """The serial of the latest loop counter that it depends on."""
         self.division: Division | None = None
@@ -99,7 +99,7 @@ class Cell(NamedTuple):
             high += c * (most if c > 0 else least)
         return low, high
 
-    def doubted(self) -> "Cell":
+    def inexact(self) -> "Cell":
         return Cell(self.box, self.rows, False)
 
     def where(self, *rows: Linear) -> "Cell | None":
@@ -112,7 +112,7 @@ class Cell(NamedTuple):
             if low >= 0:
                 continue
             if not row.known:
-                cell = cell.doubted()
+                cell = cell.inexact()
                 continue
             box = dict(cell.box)
             for variable, c in row.terms:
@@ -170,7 +170,7 @@ def variables_of(forms: Iterable[Linear]) -> list[Variable]:
     return sorted({variable for form in forms for variable, _ in form.terms}, key=lambda v: v.age)
 
 
-def spelled_out(cell: Cell, form: Linear) -> tuple[Cell, Linear] | None:
+def expand_divisions(cell: Cell, form: Linear) -> tuple[Cell, Linear] | None:
     """The same set and form with no remainders, and each quotient tied to its dividend by rows.
 
     Until now these were free variables, which is sound, and is quick to bound. Here

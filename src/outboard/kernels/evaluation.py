@@ -17,7 +17,7 @@ from outboard.protocol.messages import Argument, ImageArgument, SamplerArgument
 _MOST_CELLS = 32
 """Past this many cases, a condition or a value is known only roughly."""
 
-_ENDLESS = 1 << 64
+_UNBOUNDED = 1 << 64
 _FILTER_LINEAR = 0x1141
 
 
@@ -97,7 +97,7 @@ class Evaluation:
                 yield from self.within(self.cells(operands[0]), operands[1])
                 yield from self.within(self.cells(operands[0], False), operands[2])
             case "after":
-                yield from self.within([c.doubted() for c in self.cells(operands[0])], operands[1])
+                yield from self.within([c.inexact() for c in self.cells(operands[0])], operands[1])
             case op:
                 for cell, a, b in self._pairs(*operands):
                     yield from pieces.combine(op, cell, a, b, term.data or LONG, self._divisions)
@@ -154,26 +154,26 @@ class Evaluation:
 
     def _bound(self, term: Term) -> Variable:
         """A loop's counter, which ends at the first iteration that nothing goes on from."""
-        memories: list[dict[Any, Any]] = [
+        caches: list[dict[Any, Any]] = [
             self._values,
             self._conditions,
             self._guards,
             self._divisions,
         ]
-        sizes = [len(memory) for memory in memories]
-        endless = Variable((0, _ENDLESS), depth=term.newest)
-        self._values[term] = [(EVERYWHERE, Linear.of(endless))]
+        sizes = [len(cache) for cache in caches]
+        unbounded = Variable((0, _UNBOUNDED), depth=term.newest)
+        self._values[term] = [(EVERYWHERE, Linear.of(unbounded))]
         last = 0
         for low, high in sorted(
-            c.range(endless) for c in self.guarded(self.summary.loops[term].again)
+            c.range(unbounded) for c in self.guarded(self.summary.loops[term].again)
         ):
             if low <= last:
                 last = max(last, high + 1)
-        # What was learned meanwhile is in terms of the endless counter.
-        for memory, size in zip(memories, sizes, strict=True):
-            while len(memory) > size:
-                memory.popitem()
-        return Variable((0, min(last, _ENDLESS)), depth=term.newest)
+        # What was learned meanwhile is in terms of the unbounded counter.
+        for cache, size in zip(caches, sizes, strict=True):
+            while len(cache) > size:
+                cache.popitem()
+        return Variable((0, min(last, _UNBOUNDED)), depth=term.newest)
 
     def _reached(self, term: Term) -> Iterator[Cell | None]:
         """The first iteration, and those whose predecessor went on."""

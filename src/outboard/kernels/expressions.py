@@ -7,7 +7,7 @@ from typing import NamedTuple
 from outboard.kernels import arithmetic, terms, types
 from outboard.kernels.arithmetic import convert, operate
 from outboard.kernels.paths import Path, choose, join
-from outboard.kernels.summary import NOWHERE, Summary, Touch
+from outboard.kernels.summary import NO_ARGUMENT, Summary, Touch
 from outboard.kernels.syntax import ASSIGNMENTS, STEPS, Node, NotUnderstood
 from outboard.kernels.terms import ONE, TRUE, ZERO, Term, const, negate
 from outboard.kernels.types import Type, Value
@@ -32,7 +32,7 @@ class _Slots(NamedTuple):
 
 
 _Place = _Memory | _Slots
-_ELSEWHERE = _Memory((NOWHERE, ZERO), types.PRIVATE)
+_PRIVATE_MEMORY = _Memory((NO_ARGUMENT, ZERO), types.PRIVATE)
 
 
 class Expressions(ABC):
@@ -64,7 +64,7 @@ class Expressions(ABC):
     ) -> None:  # fmt: skip
         if space == types.LOCAL:
             self.count("local")
-        elif space != types.PRIVATE and pointer[0] is not NOWHERE:
+        elif space != types.PRIVATE and pointer[0] is not NO_ARGUMENT:
             words = -(-width.data // 4) if width.op == "const" else 1
             self.count("store" if writes else "load", words)
             path = self.path.given(given)
@@ -173,7 +173,7 @@ class Expressions(ABC):
             return (terms.number(negate(arithmetic.truth(value, operand.type))),)
         if operator == "+":
             return value
-        if operator == "!" or not arithmetic.is_whole(type_):
+        if operator == "!" or not arithmetic.is_integral(type_):
             return type_.unknown()
         minuend = ZERO if operator == "-" else const(sum(type_.bounds))
         return tuple(arithmetic.fit(minuend - lane, type_) for lane in value)
@@ -209,7 +209,7 @@ class Expressions(ABC):
         old = self._load(place, target)
         # libclang has already brought the right side to the type that the sum is done in.
         keeps = operator in ("<<", ">>") or target.type.kind in ("pointer", "vector")
-        wider = keeps or (arithmetic.is_whole(type_) and by == (ONE,) and type_ is types.INT)
+        wider = keeps or (arithmetic.is_integral(type_) and by == (ONE,) and type_ is types.INT)
         common = arithmetic.promoted(target.type) if wider else type_
         result = operate(operator, convert(old, target.type, common), common, by, type_, common)
         new = convert(result, common, target.type)
@@ -219,7 +219,7 @@ class Expressions(ABC):
 
     def _address(self, node: Node) -> Value:
         place = self._place(node)
-        return place.pointer if isinstance(place, _Memory) else _ELSEWHERE.pointer
+        return place.pointer if isinstance(place, _Memory) else _PRIVATE_MEMORY.pointer
 
     def _place(self, node: Node) -> _Place:
         inner = node.children
@@ -228,13 +228,13 @@ class Expressions(ABC):
                 return _Slots(node.detail, list(range(len(node.type.slots))))
             case "variable":
                 return (
-                    _ELSEWHERE._replace(space=types.LOCAL)
+                    _PRIVATE_MEMORY._replace(space=types.LOCAL)
                     if node.detail in self.local
-                    else _ELSEWHERE
+                    else _PRIVATE_MEMORY
                 )
             case "shared":
                 self.obstruct(node, f"it uses {node.detail}")
-                return _ELSEWHERE
+                return _PRIVATE_MEMORY
             case "unary" if node.detail == "*":
                 return self._pointee(inner[0])
             case "index" if inner[0].type.kind == "vector":

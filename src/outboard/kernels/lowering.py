@@ -75,14 +75,14 @@ class Lowering:
             Parameter(self._key(p), p.spelling, self._type(type_), p.type.spelling)
             for p, type_ in zip(declared, actual, strict=True)
         )
-        body = self._whole(list(cursor.get_children())[-1], text, 0)
+        body = self._tree(list(cursor.get_children())[-1], text, 0)
         has_arrays = any(self._type(p.type).kind == "array" for p in declared)
         if self._headers or (has_arrays and re.search("typeof|__auto_type", text)):
             line = self._source.line_of(cursor.location)
             body = Node("unsupported", children=(body,), detail="this function", line=line)
         return Function(cursor.spelling, parameters, body)
 
-    def _whole(self, cursor: Any, printed: str, depth: int) -> Node:
+    def _tree(self, cursor: Any, printed: str, depth: int) -> Node:
         """A function's body or a variable's initializer, given its printed declaration."""
         outer, self._accessors = self._accessors, Accessors()
         node = self._node(cursor, depth)
@@ -226,7 +226,7 @@ class Lowering:
         elif space == types.CONSTANT or declared.kind.name == "OCLSAMPLER":
             node.kind = "constant"
             if self._type(declared).slots and (first := libclang.initializer(target)) is not None:
-                node.children = (self._whole(first, self._source.printed(target), depth + 1),)
+                node.children = (self._tree(first, self._source.printed(target), depth + 1),)
         else:
             node.kind, node.detail = "shared", f"the program-scope variable {target.spelling}"
         return node

@@ -16,7 +16,7 @@ Divisions = dict[tuple[Linear, int], tuple[Linear, Linear]]
 """The quotient and remainder already made for each dividend and divisor."""
 
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
-_MOST_LAPS = 3
+_MOST_WRAPS = 3
 
 
 def anything(low: int, high: int) -> Linear:
@@ -34,11 +34,11 @@ def wrapped(cell: Cell, form: Linear, bounds: Bounds, modular: bool) -> Iterator
     first, last = ((end - low) // period for end in cell.bounds(form))
     if first == last and (modular or first == 0):
         yield cell, form.shifted(-first * period)
-    elif not form.known or (modular and last - first >= _MOST_LAPS):
+    elif not form.known or (modular and last - first >= _MOST_WRAPS):
         yield cell, anything(low, high)
     elif modular:
-        for lap in range(first, last + 1):
-            inside = form.shifted(-lap * period)
+        for wraps in range(first, last + 1):
+            inside = form.shifted(-wraps * period)
             yield from _given(cell, inside, *inside.between(low, high))
     else:
         yield from _given(cell, form, *form.between(low, high))

@@ -1,4 +1,4 @@
-"""All that is learned from a program's source, before any launch. Each part waits until asked."""
+"""All that is learned from a program's source, before any launch. Nothing is done until asked."""
 
 import re
 from functools import cached_property

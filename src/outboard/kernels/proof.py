@@ -1,4 +1,4 @@
-"""Whether one launch can be cut into the wanted parts, and what each part then needs and makes.
+"""Whether one launch can be cut into the wanted parts, and what each part then reads and writes.
 
 The regions that are checked against each other are the very ones that the parts are given.
 """
@@ -13,18 +13,18 @@ from outboard.config.limits import REGION_INTERVALS
 from outboard.kernels import work
 from outboard.kernels.evaluation import Evaluation
 from outboard.kernels.footprint import (
-    Clash,
+    Conflict,
     Footprint,
-    Sweep,
-    Sweeps,
-    clash,
+    Pattern,
+    Patterns,
+    conflict,
     footprint,
+    intervals_of,
+    patterns,
     regions,
-    spans_of,
-    sweeps,
     united,
 )
-from outboard.kernels.scan import Slabs
+from outboard.kernels.scan import Partition
 from outboard.kernels.summary import Summary, Touch
 from outboard.protocol.analysis import Access, Part, Proof, Prove
 from outboard.protocol.messages import Range
@@ -36,7 +36,7 @@ _NEARLY_FREE = 1.125
 """If halves move no more than this times what the whole does, no other dimension is looked at."""
 
 _FINE = 8
-"""A dimension that can be cut in this many places is as good as any for meeting the shares."""
+"""A dimension that can be cut in fewer places than this is penalised: it may miss the shares."""
 
 _ROUND = (256, 16, 16)
 """Where the driver picks the groups, parts begin at multiples of up to this."""
@@ -70,7 +70,7 @@ class _Prover:
         self._summary, self._launch = evaluation.summary, launch
         self._offset = launch.offset or (0,) * len(launch.size)
         self._evaluation = evaluation
-        self._sweeps = sweeps(self._evaluation)
+        self._patterns = patterns(self._evaluation)
         self._footprints: dict[tuple[int, _Cuts], dict[int, Footprint]] = {}
 
     def proof(self) -> Proof:
@@ -96,7 +96,7 @@ class _Prover:
     @cached_property
     def _whole(self) -> dict[int, Footprint]:
         for known in self._footprints.values():
-            if all(spans.tight for found in known.values() for spans in found):
+            if all(each.tight for found in known.values() for each in found):
                 return {buffer: united(found) for buffer, found in known.items()}
         return self._footprint(0, (0, self._launch.size[0]))
 
@@ -111,6 +111,7 @@ class _Prover:
         return ""
 
     def _grain(self, axis: int) -> int:
+        """Parts begin at multiples of this."""
         if self._launch.group:
             return self._launch.group[axis]
         return min(_ROUND[axis], 1 << max(self._launch.size[axis].bit_length() - 7, 0))
@@ -119,7 +120,7 @@ class _Prover:
         return self._launch.size[axis] // self._grain(axis)
 
     def _cuts(self, axis: int, shares: tuple[float, ...]) -> _Cuts:
-        """Where each slab begins, and the last ends. Each gets a grain at least."""
+        """Where each part begins, and the last ends. None is empty."""
         grains = self._grains(axis)
         count = min(len(shares), grains)
         cuts = [0]
@@ -138,14 +139,14 @@ class _Prover:
         halves = self._footprint(axis, self._cuts(axis, (0.5, 0.5)))
         return _moved(halves) * max(1.0, _FINE / self._grains(axis))
 
-    def _slabs(self, axis: int, cuts: _Cuts) -> Slabs:
-        return Slabs(self._evaluation.ids[axis], np.array(cuts[:-1]), np.array(cuts[1:]) - 1)
+    def _partition(self, axis: int, cuts: _Cuts) -> Partition:
+        return Partition(self._evaluation.ids[axis], np.array(cuts[:-1]), np.array(cuts[1:]) - 1)
 
     def _footprint(self, axis: int, cuts: _Cuts) -> dict[int, Footprint]:
         if (axis, cuts) not in self._footprints:
-            slabs = self._slabs(axis, cuts)
+            parts = self._partition(axis, cuts)
             self._footprints[axis, cuts] = {
-                buffer: footprint(found, slabs) for buffer, found in self._sweeps.items()
+                buffer: footprint(found, parts) for buffer, found in self._patterns.items()
             }
         return self._footprints[axis, cuts]
 
@@ -153,19 +154,19 @@ class _Prover:
         footprints = self._footprint(axis, cuts)
         for buffer, found in footprints.items():
             if not found.writes.tight:
-                line = self._sweeps[buffer].writes[0].touches[0].line
+                line = self._patterns[buffer].writes[0].touches[0].line
                 return f"{line}: a part would write more than {REGION_INTERVALS} separate intervals"
-            if shared := clash(found):
-                return self._describe(shared, self._sweeps[buffer], self._slabs(axis, cuts))
-        if sum(len(s.slab) for found in footprints.values() for s in found) > _MOST_INTERVALS:
+            if shared := conflict(found):
+                return self._describe(shared, self._patterns[buffer], self._partition(axis, cuts))
+        if sum(len(s.part) for found in footprints.values() for s in found) > _MOST_INTERVALS:
             return "the parts' regions have too many intervals in all"
         return ""
 
-    def _describe(self, shared: Clash, found: Sweeps, slabs: Slabs) -> str:
-        store = _culprit(found.writes, slabs, shared.writer, shared.byte)
+    def _describe(self, shared: Conflict, found: Patterns, parts: Partition) -> str:
+        store = _touch_at(found.writes, parts, shared.writer, shared.byte)
         names = " or ".join(self._summary.parameters[i].name for i in self._summary.targets(store))
         second = found.writes if shared.other_writes else found.reads
-        other = _culprit(second, slabs, shared.other, shared.byte)
+        other = _touch_at(second, parts, shared.other, shared.byte)
         where = "" if other.line == store.line else f" at {store.line}"
         if shared.other_writes:
             also = where and f", here and{where}"
@@ -174,37 +175,37 @@ class _Prover:
 
     def _parts(self, axis: int, cuts: _Cuts) -> tuple[Part, ...]:
         offset, size = self._offset, self._launch.size
-        slabs = _accesses(self._footprint(axis, cuts), len(cuts) - 1)
+        by_part = _accesses(self._footprint(axis, cuts), len(cuts) - 1)
         return tuple(
             Part(
                 (*offset[:axis], offset[axis] + start, *offset[axis + 1 :]),
                 (*size[:axis], end - start, *size[axis + 1 :]),
                 accesses,
             )
-            for (start, end), accesses in zip(pairwise(cuts), slabs, strict=True)
+            for (start, end), accesses in zip(pairwise(cuts), by_part, strict=True)
         )
 
 
 def _moved(footprints: dict[int, Footprint]) -> int:
     return 1 + sum(
-        int((spans.end - spans.start).sum()) + _INTERVAL_BYTES * len(spans.start)
+        int((intervals.end - intervals.start).sum()) + _INTERVAL_BYTES * len(intervals.start)
         for found in footprints.values()
-        for spans in (found.reads, found.writes)
+        for intervals in (found.reads, found.writes)
     )
 
 
-def _accesses(footprints: dict[int, Footprint], slabs: int) -> list[tuple[Access, ...]]:
+def _accesses(footprints: dict[int, Footprint], parts: int) -> list[tuple[Access, ...]]:
     by_buffer = [
-        map(Access, repeat(buffer), *(regions(spans, slabs) for spans in found))
+        map(Access, repeat(buffer), *(regions(each, parts) for each in found))
         for buffer, found in footprints.items()
     ]
-    return list(zip(*by_buffer, strict=True)) or [()] * slabs
+    return list(zip(*by_buffer, strict=True)) or [()] * parts
 
 
-def _culprit(candidates: list[Sweep], slabs: Slabs, slab: int, byte: int) -> Touch:
-    """A touch that reaches this byte from this slab; any, if only a hull of touches does."""
-    for sweep in candidates:
-        for spans in spans_of(sweep, slabs):
-            if ((spans.slab == slab) & (spans.start <= byte) & (byte < spans.end)).any():
-                return sweep.touches[0]
+def _touch_at(candidates: list[Pattern], parts: Partition, part: int, byte: int) -> Touch:
+    """A touch that reaches this byte from this part; any, if only a hull of touches does."""
+    for pattern in candidates:
+        for found in intervals_of(pattern, parts):
+            if ((found.part == part) & (found.start <= byte) & (byte < found.end)).any():
+                return pattern.touches[0]
     return candidates[0].touches[0]

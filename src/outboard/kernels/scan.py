@@ -1,4 +1,4 @@
-"""The byte intervals that a linear address covers over a cell, for every slab of a range at once.
+"""The byte intervals that a linear address covers over a cell, for every part of a range at once.
 
 A variable whose steps leave no gap only lengthens an interval. The others are listed, in arrays.
 """
@@ -18,58 +18,60 @@ _LARGEST = 1 << 60
 """Sums of this size are still far from overflowing an array's integers."""
 
 
-class Slabs(NamedTuple):
-    """Ranges of one global id: the first and the last value of each."""
+class Partition(NamedTuple):
+    """A launch cut along one global id: the first and the last value in each part."""
 
     variable: Variable
     first: Numbers
     last: Numbers
 
 
-class Spans(NamedTuple):
-    """Half-open byte intervals, each with the number of its slab."""
+class Intervals(NamedTuple):
+    """Half-open byte intervals, each with the number of its part."""
 
-    slab: Numbers
+    part: Numbers
     start: Numbers
     end: Numbers
     tight: bool = True
     """False if gaps were closed, because there were too many."""
 
 
-def scan(cell: Cell, address: Linear, width: int, slabs: Slabs) -> Spans | None:
+def scan(cell: Cell, address: Linear, width: int, parts: Partition) -> Intervals | None:
     """None if the numbers are too large to tell."""
-    pins = [slabs]
+    pins = [parts]
     shape: Cell | None = cell
     if cell.rows:
-        own = Linear.of(slabs.variable)
-        first, last = (Variable(slabs.variable.bounds) for _ in range(2))
-        pins = [Slabs(first, slabs.first, slabs.first), Slabs(last, slabs.last, slabs.last)]
+        own = Linear.of(parts.variable)
+        first, last = (Variable(parts.variable.bounds) for _ in range(2))
+        pins = [Partition(first, parts.first, parts.first), Partition(last, parts.last, parts.last)]
         shape = cell.where(own.plus(Linear.of(first), -1), Linear.of(last).plus(own, -1))
         if shape:
-            shape, address = _straightened(shape, address, (first, last))
+            shape, address = _change_variables(shape, address, (first, last))
     if shape is None:
-        return Spans(slabs.first[:0], slabs.first[:0], slabs.first[:0])
-    if any(_magnitude(shape, form) > _LARGEST for form in (address.shifted(width), *shape.rows)):
+        return Intervals(parts.first[:0], parts.first[:0], parts.first[:0])
+    if any(
+        _largest_value(shape, form) > _LARGEST for form in (address.shifted(width), *shape.rows)
+    ):
         return None
     table = _Table(shape, address, pins)
-    table.untangle(list(shape.rows), width)
-    return table.spans(width)
+    table.apply_rows(list(shape.rows), width)
+    return table.intervals(width)
 
 
-def _magnitude(cell: Cell, form: Linear) -> int:
+def _largest_value(cell: Cell, form: Linear) -> int:
     return abs(form.constant) + sum(
         abs(c) * max(1, *map(abs, cell.range(v))) for v, c in form.terms
     )
 
 
-def _steepness(address: Linear) -> int:
+def _coefficient_sum(address: Linear) -> int:
     return sum(abs(c) for _, c in address.terms)
 
 
-def _straightened(
+def _change_variables(
     cell: Cell, address: Linear, pinned: tuple[Variable, ...]
 ) -> tuple[Cell | None, Linear]:
-    """The same addresses from fewer tangled variables.
+    """The same addresses, from variables that fewer rows tie together.
 
     Where a row bounds `x + k` and the address moves with `x + k`, that sum becomes a variable.
     Variables that the address then no longer holds are projected away.
@@ -84,7 +86,7 @@ def _straightened(
                 if abs(c) == 1:
                     value = Linear.of(variable).plus(Linear.of(total).plus(row, -1), c)
                     changed = address.replacing(variable, value)
-                    if _steepness(changed) < _steepness(best[0] if best else address):
+                    if _coefficient_sum(changed) < _coefficient_sum(best[0] if best else address):
                         best = changed, variable, value
         if best is None:
             break
@@ -106,18 +108,18 @@ def _straightened(
 
 
 class _Table:
-    """Boxes, one to a column. Line 0 holds the slab's number, and each other line a variable."""
+    """Boxes, one to a column. Line 0 holds the part's number, and each other line a variable."""
 
-    def __init__(self, cell: Cell, address: Linear, pins: list[Slabs]) -> None:
+    def __init__(self, cell: Cell, address: Linear, pins: list[Partition]) -> None:
         variables = variables_of([address, *cell.rows, *(Linear.of(pin.variable) for pin in pins)])
         self._lines = {variable: line for line, variable in enumerate(variables, 1)}
         self._address = address
-        slabs = len(pins[0].first)
-        self._most = min(2 + 2 * slabs, 16) * REGION_INTERVALS
+        parts = len(pins[0].first)
+        self._most = min(2 + 2 * parts, 16) * REGION_INTERVALS
         self._tight = True
         bounds = np.array([(0, 0), *map(cell.range, variables)], np.int64)
-        self._low, self._high = bounds.T[:, :, None].repeat(slabs, 2)
-        self._low[0] = self._high[0] = np.arange(slabs)
+        self._low, self._high = bounds.T[:, :, None].repeat(parts, 2)
+        self._low[0] = self._high[0] = np.arange(parts)
         for variable, first, last in pins:
             line = self._lines[variable]
             np.maximum(self._low[line], first, out=self._low[line])
@@ -160,7 +162,7 @@ class _Table:
                 np.minimum(high, low + slack // -c, out=high)
         self._drop_empty()
 
-    def untangle(self, rows: list[Linear], width: int) -> None:
+    def apply_rows(self, rows: list[Linear], width: int) -> None:
         """Cut the boxes until every row holds throughout each."""
         while rows:
             for row in rows + rows[::-1]:
@@ -176,7 +178,7 @@ class _Table:
             if self._list(self._lines[chosen]) is None:
                 return
 
-    def spans(self, width: int) -> Spans:
+    def intervals(self, width: int) -> Intervals:
         lengths = np.full(self._low.shape[1], width, np.int64)
         for variable, c in sorted(self._address.terms, key=lambda term: abs(term[1])):
             line, stride = self._lines[variable], abs(c)
@@ -188,4 +190,4 @@ class _Table:
             else:
                 lengths += stride * steps
         start = self._extreme(self._address, most=False)
-        return Spans(self._low[0], start, start + lengths, self._tight)
+        return Intervals(self._low[0], start, start + lengths, self._tight)

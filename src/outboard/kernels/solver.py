@@ -3,7 +3,7 @@
 from functools import cache, lru_cache
 from typing import Any
 
-from outboard.kernels.cells import Cell, Linear, Variable, constant, spelled_out, variables_of
+from outboard.kernels.cells import Cell, Linear, Variable, constant, expand_divisions, variables_of
 
 _OPERATIONS = 200_000
 """isl's steps for one question, after which the cautious answer stands."""
@@ -11,7 +11,7 @@ _OPERATIONS = 200_000
 
 def is_empty(cell: Cell) -> bool:
     """True only if it surely is."""
-    spelled = spelled_out(cell, constant(0))
+    spelled = expand_divisions(cell, constant(0))
     if spelled is None:
         return True
     cell = spelled[0]
@@ -19,15 +19,15 @@ def is_empty(cell: Cell) -> bool:
 
 
 def without(cell: Cell, unwanted: list[Variable]) -> Cell | None:
-    """Its shadow on the other variables if that is again a cell, or else itself. None if empty."""
+    """Project some variables away, if that again gives a cell. None if it is empty."""
     kept = [variable for variable in variables_of(cell.rows) if variable not in unwanted]
-    shadow = _shadow(_text(cell, kept + unwanted), len(kept))
-    if shadow is None:
+    projection = _projection(_text(cell, kept + unwanted), len(kept))
+    if projection is None:
         return cell
     box = {variable: bounds for variable, bounds in cell.box.items() if variable not in unwanted}
     rows = [
         Linear(tuple((v, c) for v, c in zip(kept, coefficients, strict=True) if c), offset)
-        for *coefficients, offset in shadow
+        for *coefficients, offset in projection
     ]
     return Cell(box, (), cell.exact).where(*sorted(rows, key=lambda row: len(row.terms)))
 
@@ -66,7 +66,7 @@ def _is_empty(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _shadow(text: str, kept: int) -> list[list[int]] | None:
+def _projection(text: str, kept: int) -> list[list[int]] | None:
     """Rows over the first `kept` variables: coefficients, then a constant."""
     isl = _library()[0]
     axes = isl.dim_type.set

@@ -6,7 +6,7 @@ from outboard.kernels import builtins, terms, types
 from outboard.kernels.arithmetic import convert
 from outboard.kernels.expressions import Expressions
 from outboard.kernels.paths import Path, join
-from outboard.kernels.summary import NOWHERE, Loop, Summary, Touch
+from outboard.kernels.summary import NO_ARGUMENT, Loop, Summary, Touch
 from outboard.kernels.syntax import Function, Node, NotUnderstood, Parameter, assigned
 from outboard.kernels.terms import FALSE, ONE, ZERO, Bounds, Term, const, make, negate
 from outboard.kernels.types import Type, Value
@@ -36,7 +36,7 @@ def summarise(kernel: Function, functions: dict[int, Function], address_bits: in
 def _argument(index: int, parameter: Parameter) -> Value:
     type_ = parameter.type
     if type_.kind == "pointer":
-        return NOWHERE if type_.space == types.LOCAL else const(index), ZERO
+        return NO_ARGUMENT if type_.space == types.LOCAL else const(index), ZERO
     if type_.kind == "image":
         return (const(index),)
     return tuple(
@@ -47,7 +47,7 @@ def _argument(index: int, parameter: Parameter) -> Value:
 
 @dataclass
 class _Frame:
-    """One call, and the paths that have jumped and not yet landed."""
+    """One call, and the paths that wait at the targets of its jumps."""
 
     function: Function
     result: Type
@@ -121,8 +121,8 @@ class _Statements(Expressions):
                     self.value(node)
         return ()
 
-    def _jump(self, landing: list[Path]) -> None:
-        landing.append(self.path)
+    def _jump(self, target: list[Path]) -> None:
+        target.append(self.path)
         self.path = self.path.given(FALSE)
 
     def _declaration(self, node: Node, key: int, space: int) -> None:

@@ -10,7 +10,7 @@ from outboard.kernels.syntax import Parameter
 from outboard.kernels.terms import Term, const, negate, reachable
 from outboard.protocol.analysis import Outline
 
-NOWHERE = const(-1)
+NO_ARGUMENT = const(-1)
 """The origin of a pointer into no argument: NULL, or private, local or program-scope memory."""
 
 
@@ -83,7 +83,7 @@ class Summary:
         )
 
     def simplify(self) -> None:
-        """Leave the fewest touches that need, and make, the same bytes."""
+        """Merge and drop touches, as long as the same bytes are needed and written."""
         places: defaultdict[tuple[bool, bool, Term, Term, Term], list[Touch]] = defaultdict(list)
         for touch in self.touches:
             place = touch.origin, touch.offset, touch.width

@@ -16,10 +16,10 @@ def place(summary: Summary, touch: Touch, parameter: int) -> str:
     if offset.op == "const" and offset.data % type_.stride == 0:
         return f"{name}[{offset.data // type_.stride}]"
     if type_.stride == 1:
-        return f"{name}[{_Wording(summary).whole(offset)}]"
+        return f"{name}[{_Wording(summary).text(offset)}]"
     if offset.op == "*" and offset.operands[1] is const(type_.stride):
-        return f"{name}[{_Wording(summary).whole(offset.operands[0])}]"
-    return f"{name}, at byte {_Wording(summary).whole(offset)}"
+        return f"{name}[{_Wording(summary).text(offset.operands[0])}]"
+    return f"{name}, at byte {_Wording(summary).text(offset)}"
 
 
 def dimensions(summary: Summary) -> int:
@@ -33,7 +33,7 @@ class _Wording:
         self._counters = sorted(summary.loops, key=lambda counter: counter.newest)
         self._said: dict[tuple[Term, int], str] = {}
 
-    def whole(self, term: Term) -> str:
+    def text(self, term: Term) -> str:
         return "..." if sum(1 for _ in reachable([term])) > _LONGEST else self._text(term, 0)
 
     def _text(self, term: Term, rank: int) -> str:

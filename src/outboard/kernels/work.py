@@ -65,10 +65,12 @@ def _trips(evaluation: Evaluation, term: Term) -> float:
     counter = evaluation.counter(term)
     cells = evaluation.guarded(evaluation.summary.loops[term].again)
     bounded = [cell for cell in cells if cell.exact or counter.bounds[1] < _NO_BOUND]
-    return max((_middling(cell, counter) for cell in bounded), default=_USUAL_TRIPS if cells else 1)
+    return max(
+        (_typical_trips(cell, counter) for cell in bounded), default=_USUAL_TRIPS if cells else 1
+    )
 
 
-def _middling(cell: Cell, counter: Variable) -> float:
+def _typical_trips(cell: Cell, counter: Variable) -> float:
     """The iterations that a cell allows when its other variables are halfway."""
     last = float(cell.range(counter)[1])
     for row in cell.rows:
