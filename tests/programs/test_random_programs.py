@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from emulator.profiles import Profile
+from tests.conftest import serving
+from tests.programs.mixed import rusticl
 
 RANDOM = [sys.executable, Path(__file__).with_name("random_programs.py")]
 
@@ -28,6 +30,17 @@ def compare(run):
 @pytest.mark.parametrize("policy", ["remote", "local", "split=0.5", "auto"])
 def test_under_each_policy(compare, policy):
     compare([0, 12], policy)
+
+
+@pytest.mark.parametrize("policy", ["split=0.5", "auto"])
+def test_with_rusticl_as_the_local_device(compare, policy):
+    compare([300, 8], policy, env=rusticl())
+
+
+@pytest.mark.parametrize("policy", ["split=0.5", "auto"])
+def test_with_rusticl_as_a_gpu_server(compare, policy, tmp_path):
+    with serving(tmp_path, **rusticl(RUSTICL_DEVICE_TYPE="gpu")) as gpu:
+        compare([300, 8], policy, address=gpu.address, env={"OUTBOARD_TOKEN": gpu.token})
 
 
 def test_with_buffers_that_stream_to_and_from_the_local_device(compare):
