@@ -120,14 +120,16 @@ def test_for_android_it_starts_from_its_real_path(run, tmp_path, monkeypatch):
     assert "Outboard" in run(["clinfo", "-l"], None, env={"OCL_ICD_VENDORS": str(real)}).stdout
 
 
-def test_listing_the_device_does_not_wait_for_a_server(run):
+def test_a_loader_that_counts_gpus_does_not_wait_for_a_server(run, tmp_path):
     script = """if True:
-        import ctypes, sys
+        import ctypes, os, sys
+        del os.environ["OUTBOARD_PYTHON"]  # As where Outboard is installed beside other drivers.
         cl, count = ctypes.CDLL("libOpenCL.so.1"), ctypes.c_uint()
         cl.clGetDeviceIDs(None, ctypes.c_uint64(4), 0, None, ctypes.byref(count))
         print(count.value, hasattr(sys.modules["outboard.driver.pool"].pool, "engine"))
     """
-    assert run([sys.executable, "-c", script]).stdout == "1 False\n"
+    never_seen = {"OUTBOARD_HOME": str(tmp_path)}
+    assert run([sys.executable, "-c", script], env=never_seen).stdout == "1 False\n"
 
 
 def test_a_run_inside_a_run_keeps_the_loaders_first_variables(tmp_path, monkeypatch):

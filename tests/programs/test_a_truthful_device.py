@@ -8,7 +8,7 @@ import pytest
 
 from outboard.cl import constants as c
 from tests.conftest import serving
-from tests.programs.mixed import rusticl
+from tests.programs.drivers import rusticl
 
 CHOOSING = [sys.executable, Path(__file__).with_name("choosing.py")]
 FIND = """

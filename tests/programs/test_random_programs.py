@@ -8,7 +8,7 @@ import pytest
 
 from emulator.profiles import Profile
 from tests.conftest import serving
-from tests.programs.mixed import rusticl
+from tests.programs.drivers import rusticl
 
 RANDOM = [sys.executable, Path(__file__).with_name("random_programs.py")]
 

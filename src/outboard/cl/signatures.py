@@ -159,16 +159,16 @@ clEnqueueSVMUnmap pointer pointer list pointer = INVALID_OPERATION
 clCreateSamplerWithProperties pointer pointer status
 clSetKernelArgSVMPointer pointer uint pointer = INVALID_OPERATION
 clSetKernelExecInfo pointer uint value = INVALID_OPERATION
-clGetKernelSubGroupInfoKHR pointer pointer uint value answer = INVALID_OPERATION
+clGetKernelSubGroupInfoKHR pointer pointer uint value answer!
 clCloneKernel pointer status
-clCreateProgramWithIL pointer pointer size status = INVALID_OPERATION
+clCreateProgramWithIL pointer pointer size status
 clEnqueueSVMMigrateMem pointer list pointer bits list pointer = INVALID_OPERATION
 clGetDeviceAndHostTimer pointer pointer pointer
 clGetHostTimer pointer pointer
-clGetKernelSubGroupInfo pointer pointer uint value answer = INVALID_OPERATION
+clGetKernelSubGroupInfo pointer pointer uint value answer!
 clSetDefaultDeviceCommandQueue pointer pointer pointer = INVALID_OPERATION
 clSetProgramReleaseCallback pointer pointer pointer = INVALID_OPERATION
-clSetProgramSpecializationConstant pointer uint value = INVALID_OPERATION
+clSetProgramSpecializationConstant pointer uint value
 clCreateBufferWithProperties pointer pointer bits size pointer status
 clCreateImageWithProperties pointer pointer bits pointer pointer pointer status
 clSetContextDestructorCallback pointer pointer pointer

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from outboard.cl import spirv
+
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 # These are compiled on first use, which most programs never reach.
@@ -27,6 +29,11 @@ def code(text: bytes) -> bytes:
     plain = {b"/": b" ", b"%": b"#", b"\r": b"\n"}
     lexeme = rb"%s|%s|(%s|%%:|\r\n?)" % (_HEADER_NAME, _LITERAL, _COMMENT)
     return re.sub(lexeme, lambda match: plain[match[1][:1]] if match[1] else match[0], text)
+
+
+def is_modern(source: bytes, options: str) -> bool:
+    """Whether it is SPIR-V, or is compiled as OpenCL C 2.0 or later."""
+    return spirv.is_module(source) or bool(re.search(r"(?i)-cl-std=(?!CL1)", options))
 
 
 def lines(text: bytes) -> Iterator[re.Match[bytes]]:

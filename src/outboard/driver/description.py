@@ -1,15 +1,19 @@
 """The pooled device's description: what can be promised of several members at once."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from operator import and_
 from typing import Any
 
+from outboard import VERSION
 from outboard.cl import constants as cl
+from outboard.cl import extensions
 from outboard.cl.formats import pixel_size
-from outboard.engine.promise import Promise, features, kind
 from outboard.protocol.messages import Description
+
+PLATFORM_VERSION = f"OpenCL 3.0 Outboard {VERSION}"
 
 TYPES = {
     "gpu": cl.DEVICE_TYPE_GPU,
@@ -27,13 +31,19 @@ _LEAST = """
     IMAGE_MAX_ARRAY_SIZE IMAGE_MAX_BUFFER_SIZE MAX_CONSTANT_ARGS MAX_CONSTANT_BUFFER_SIZE
     MAX_PARAMETER_SIZE MAX_READ_IMAGE_ARGS MAX_READ_WRITE_IMAGE_ARGS MAX_SAMPLERS
     MAX_WORK_GROUP_SIZE MAX_WRITE_IMAGE_ARGS PRINTF_BUFFER_SIZE
+    GENERIC_ADDRESS_SPACE_SUPPORT NON_UNIFORM_WORK_GROUP_SUPPORT
+    WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT MAX_GLOBAL_VARIABLE_SIZE
+    GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE MAX_NUM_SUB_GROUPS SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
 """
 _SHARED_BITS = "SINGLE_FP_CONFIG ATOMIC_MEMORY_CAPABILITIES ATOMIC_FENCE_CAPABILITIES"
 
 # The strictest alignment, and what one member is enough for: launches go where they fit.
-_ALIGNMENTS = "MEM_BASE_ADDR_ALIGN MIN_DATA_TYPE_ALIGN_SIZE"
+_ALIGNMENTS = """
+    MEM_BASE_ADDR_ALIGN MIN_DATA_TYPE_ALIGN_SIZE PREFERRED_PLATFORM_ATOMIC_ALIGNMENT
+    PREFERRED_GLOBAL_ATOMIC_ALIGNMENT PREFERRED_LOCAL_ATOMIC_ALIGNMENT
+"""
 _GREATEST = "ADDRESS_BITS GLOBAL_MEM_SIZE MAX_MEM_ALLOC_SIZE"
-_PRECISIONS = {"DOUBLE": "cl_khr_fp64", "HALF": "cl_khr_fp16"}
+PRECISIONS = {"DOUBLE": "cl_khr_fp64", "HALF": "cl_khr_fp16"}
 
 # Hints for tuning, which the strongest member gives.
 _HINTS = """
@@ -52,19 +62,11 @@ _FLOORS = {
     "PRINTF_BUFFER_SIZE": 1 << 20,
 }
 
-# Only extensions and features of the kernel language carry over: the others need calls or queries.
-_EXTENSIONS = """
-    cl_khr_byte_addressable_store cl_khr_3d_image_writes cl_khr_depth_images
-    cl_khr_global_int32_base_atomics cl_khr_global_int32_extended_atomics
-    cl_khr_local_int32_base_atomics cl_khr_local_int32_extended_atomics
-    cl_khr_int64_base_atomics cl_khr_int64_extended_atomics
-    cl_khr_extended_bit_ops cl_khr_expect_assume cl_nv_pragma_unroll
-"""
-_FEATURES = """
-    __opencl_c_3d_image_writes __opencl_c_read_write_images
-    __opencl_c_atomic_order_acq_rel __opencl_c_atomic_order_seq_cst
-    __opencl_c_atomic_scope_device __opencl_c_atomic_scope_all_devices
-"""
+_USUAL_MEGAHERTZ = 3000
+"""For a driver that does not know its clock."""
+
+# These need calls that the driver does not have.
+_ABSENT_FEATURES = ("__opencl_c_pipes", "__opencl_c_device_enqueue")
 
 
 def version(major: int, minor: int) -> int:
@@ -73,7 +75,7 @@ def version(major: int, minor: int) -> int:
 
 def merge_type(members: Iterable[Description]) -> int:
     """The type of the strongest member, which is a GPU if any is."""
-    return _type(max((member.info for member in members), key=_strength))
+    return type_of(max((member.info for member in members), key=strength))
 
 
 def merge_info(
@@ -88,9 +90,9 @@ def merge_info(
     """
     present: list[dict[str, Any]] = [member.info for member in members]
     infos = present + [member.info for member in absent]
-    strongest = max(present, key=_strength)
+    strongest = max(present, key=strength)
     # Programs choose options by vendor and type together, so the two must be one real device's.
-    named = sole_server and shown in (0, _type(strongest))
+    named = sole_server and shown in (0, type_of(strongest))
 
     def merged(names: str, rule: Callable[[Iterable[int]], int]) -> dict[str, int]:
         return {
@@ -107,36 +109,45 @@ def merge_info(
         "MAX_WORK_ITEM_SIZES": [
             min(info["MAX_WORK_ITEM_SIZES"][axis] for info in infos) for axis in range(3)
         ],
-        "TYPE": shown or _type(strongest),
-        "NAME": strongest["NAME"] if named else "Outboard",
-        "VENDOR": strongest["VENDOR"] if named else "Outboard",
-        "VENDOR_ID": strongest["VENDOR_ID"] if named else 0,
+        "TYPE": shown or type_of(strongest),
         "PROFILE": min(info["PROFILE"] for info in infos),  # EMBEDDED sorts ahead of FULL.
     }
     pooled["MAX_MEM_ALLOC_SIZE"] = min(pooled["MAX_MEM_ALLOC_SIZE"], sys.maxsize)
 
-    extensions = _common(infos, "EXTENSIONS", _EXTENSIONS)
+    offered = _extensions([*members, *absent], named)
     givers = dict.fromkeys(_SCALARS, strongest)
-    for scalar, extension in _PRECISIONS.items():
+    for scalar, extension in PRECISIONS.items():
         having = [info for info in present if extension in info["EXTENSIONS"].split()]
         configs = [info.get(f"{scalar}_FP_CONFIG", 0) for info in having]
-        givers[scalar] = max(having, key=_strength, default={})
+        givers[scalar] = max(having, key=strength, default={})
         pooled[f"{scalar}_FP_CONFIG"] = reduce(and_, configs or [0])
-        extensions += [extension] if having else []
+        if having:
+            offered.setdefault(extension, version(1, 0))
     for scalar, giver in givers.items():
         for name in (f"PREFERRED_VECTOR_WIDTH_{scalar}", f"NATIVE_VECTOR_WIDTH_{scalar}"):
             pooled[name] = giver.get(name, 0)
-    pooled["EXTENSIONS"] = " ".join(extensions)
-    pooled["EXTENSIONS_WITH_VERSION"] = [(name, version(1, 0)) for name in extensions]
+    pooled["EXTENSIONS"] = " ".join(offered)
+    pooled["EXTENSIONS_WITH_VERSION"] = list(offered.items())
+    extra = members[0].extra
+    codes = (code for name in offered for code in extensions.queries(name))
+    pooled["extra"] = {code: extra[code] for code in codes if code in extra}
+
+    ils = re.findall(r"SPIR-V_(\d+)\.(\d+)", " ".join(_common(infos, "IL_VERSION")))
+    pooled["IL_VERSION"] = " ".join(f"SPIR-V_{major}.{minor}" for major, minor in ils)
+    pooled["ILS_WITH_VERSION"] = [
+        ("SPIR-V", version(int(major), int(minor))) for major, minor in ils
+    ]
 
     implied = {
         "__opencl_c_int64": pooled["PROFILE"] == "FULL_PROFILE",
         "__opencl_c_images": pooled["IMAGE_SUPPORT"],
-        "__opencl_c_fp64": "cl_khr_fp64" in extensions,
+        "__opencl_c_fp64": "cl_khr_fp64" in offered,
     }
-    optional = _common(infos, "OPENCL_C_FEATURES", _FEATURES)
-    optional += [feature for feature, holds in implied.items() if holds]
-    pooled["OPENCL_C_FEATURES"] = [(name, version(3, 0)) for name in optional]
+    optional = {name: version(3, 0) for name, holds in implied.items() if holds}
+    optional |= _common(infos, "OPENCL_C_FEATURES")
+    pooled["OPENCL_C_FEATURES"] = [
+        each for each in optional.items() if each[0] not in _ABSENT_FEATURES
+    ]
 
     # An OpenCL 3.0 device must compile OpenCL C 3.0.
     languages = [version(1, 0), version(1, 1), version(1, 2)]
@@ -144,50 +155,8 @@ def merge_info(
     languages += [version(3, 0)] * modern
     pooled["OPENCL_C_ALL_VERSIONS"] = [("OpenCL C", language) for language in languages]
     pooled["OPENCL_C_VERSION"] = "OpenCL C 1.2 Outboard"
-    pooled["VERSION"] = f"OpenCL {'3.0' if modern else '1.2'} Outboard"
     pooled["NUMERIC_VERSION"] = languages[-1]
-    return pooled
-
-
-def promise(pooled: dict[str, Any], members: Sequence[Description], alone: bool) -> Promise:
-    """What the engine must see to, once a program has these answers."""
-    of_type = [member.info for member in members if _type(member.info) == pooled["TYPE"]]
-    optional = " ".join(name for name, _ in pooled["OPENCL_C_FEATURES"])
-    return Promise(
-        features=features(pooled | {"OPENCL_C_FEATURES": optional}),
-        native=features(members[0].info) if alone else None,
-        version=300 if pooled["NUMERIC_VERSION"] == version(3, 0) else 120,
-        address_bits=pooled["ADDRESS_BITS"],
-        kind=kind(max(of_type, key=_strength)) if of_type else None,
-    )
-
-
-def adds_promises(server: Description, local: Description) -> bool:
-    """Whether a pool with this server offers what the local device could not stand in for."""
-    theirs: dict[str, Any] = server.info
-    ours: dict[str, Any] = local.info
-    return (
-        bool(features(theirs).intersection(_PRECISIONS.values()) - features(ours))
-        or (kind(theirs) != kind(ours) and _strength(theirs) > _strength(ours))
-        or theirs["ADDRESS_BITS"] > ours["ADDRESS_BITS"]
-    )
-
-
-def shortfall(newcomer: Description, pooled: dict[str, Any]) -> str:
-    """An answer that any program may rely on unseen, and this device does not keep; or empty.
-
-    Where it falls short of another, a build or a launch fails on it, and goes elsewhere.
-    """
-    info: dict[str, Any] = newcomer.info
-    named = pooled["NAME"] != "Outboard"
-    kept = {
-        **{name: info[name] >= pooled[name] for name in ("MAX_WORK_GROUP_SIZE", "LOCAL_MEM_SIZE")},
-        "ENDIAN_LITTLE": info["ENDIAN_LITTLE"] == pooled["ENDIAN_LITTLE"],
-        "SINGLE_FP_CONFIG": not pooled["SINGLE_FP_CONFIG"] & ~info["SINGLE_FP_CONFIG"],
-        "TYPE": not named or _type(info) == pooled["TYPE"],
-        "VENDOR_ID": not named or info["VENDOR_ID"] == pooled["VENDOR_ID"],
-    }
-    return next((name for name, holds in kept.items() if not holds), "")
+    return pooled | _identity(strongest if named else None, "3.0" if modern else "1.2")
 
 
 def merge_formats(members: Sequence[Description]) -> dict[tuple[int, int], list[tuple[int, int]]]:
@@ -200,17 +169,67 @@ def merge_formats(members: Sequence[Description]) -> dict[tuple[int, int], list[
     return formats
 
 
-def _type(info: dict[str, Any]) -> int:
+def type_of(info: dict[str, Any]) -> int:
     """Some drivers set several bits, and one that runs OpenCL C is no custom device."""
     return next((bit for bit in TYPES.values() if info["TYPE"] & bit), cl.DEVICE_TYPE_ACCELERATOR)
 
 
-def _strength(info: dict[str, Any]) -> tuple[bool, int]:
+def strength(info: dict[str, Any]) -> tuple[bool, int]:
     is_gpu = bool(info["TYPE"] & cl.DEVICE_TYPE_GPU)
-    return is_gpu, info["MAX_COMPUTE_UNITS"] * info["MAX_CLOCK_FREQUENCY"]
+    return is_gpu, info["MAX_COMPUTE_UNITS"] * (info["MAX_CLOCK_FREQUENCY"] or _USUAL_MEGAHERTZ)
 
 
-def _common(infos: list[dict[str, Any]], query: str, allowed: str) -> list[str]:
-    """The allowed names that every member lists, as `a b` or as `a:version;b:version`."""
-    lists = [(info.get(query) or "").replace(":", " ").replace(";", " ").split() for info in infos]
-    return [name for name in allowed.split() if all(name in listed for listed in lists)]
+def _identity(info: dict[str, Any] | None, level: str) -> dict[str, Any]:
+    """The names of a member, or Outboard's own. A person can tell from the versions which it is."""
+    own = {"VERSION": f"OpenCL {level} Outboard", "PLATFORM_VERSION": PLATFORM_VERSION}
+    if info is None:
+        names = dict.fromkeys(("NAME", "VENDOR", "PLATFORM_VENDOR"), "Outboard")
+        return {**own, **names, "VENDOR_ID": 0, "DRIVER_VERSION": VERSION}
+    for name in own:
+        if rest := re.sub(r"^OpenCL \S+", "", info.get(name, "")).strip():
+            own[name] += f" / {rest}"
+    # Programs key their caches of binaries on the driver's version, so it must differ from the real
+    # one. OpenCV deletes its caches for other versions, but for those that begin with this one.
+    real = info["DRIVER_VERSION"]
+    brief = re.match(r"\d+\.\d+(?=\D)|\d+(?=\D)", real)
+    return {
+        **own,
+        **{
+            name: info.get(name, "Outboard")
+            for name in ("NAME", "VENDOR", "VENDOR_ID", "PLATFORM_VENDOR")
+        },
+        "DRIVER_VERSION": brief[0] if brief else f"{real} Outboard",
+    }
+
+
+def _extensions(members: Sequence[Description], named: bool) -> dict[str, int]:
+    """Those that all members have, with the same answers to their queries; and their versions."""
+    first, infos = members[0], [member.info for member in members]
+    versions = _common(infos, "EXTENSIONS_WITH_VERSION")
+    return {
+        name: versions.get(name, version(1, 0))
+        for name in _common(infos, "EXTENSIONS")
+        if extensions.passes(name)
+        and (named or name not in extensions.IDENTIFYING)
+        and all(
+            member.extra.get(code) == first.extra.get(code)
+            for member in members
+            for code in extensions.queries(name)
+        )
+    }
+
+
+def _common(infos: Sequence[dict[str, Any]], query: str) -> dict[str, int]:
+    """The names that every member lists, each with the least of its versions."""
+    first, *others = (dict(_entries(info, query)) for info in infos)
+    return {
+        name: min(each[name] for each in (first, *others))
+        for name in first
+        if all(name in each for each in others)
+    }
+
+
+def _entries(info: dict[str, Any], query: str) -> list[tuple[str, int]]:
+    """An answer of the form `a b`, or `a:version;b:version`."""
+    found = re.findall(r"([^\s:;]+)(?::(\d+))?", info.get(query) or "")
+    return [(name, int(number or 0)) for name, number in found]

@@ -17,8 +17,8 @@ from outboard.config import pairings, settings
 from outboard.config.say import UserError, say
 from outboard.driver import headstart
 from outboard.driver.builds import StoredBuilds
-from outboard.driver.description import adds_promises, shortfall
 from outboard.driver.peers import AnalystPeer, MemberPeer
+from outboard.driver.promises import adds_promises, shortfall
 from outboard.driver.pump import Pump
 from outboard.driver.recording import Recording
 from outboard.engine.engine import Engine
@@ -50,6 +50,8 @@ class Pool:
     """Frozen at the start: those that the pooled device is described from, the local one first."""
     absent: list[Description]
     """Those of the members that were not there at the start, and may join later."""
+    servers: list[Description]
+    """Those of the `descriptions` that are servers'."""
     shown: dict[str, Any]
     """The pooled device's answers, once the program can have seen them."""
 
@@ -57,7 +59,7 @@ class Pool:
         self._pump: Pump | None = None
         self._recording: Recording | None = None
         self._peers: list[MemberPeer | AnalystPeer] = []
-        self.descriptions, self.absent, self.shown = [], [], {}
+        self.descriptions, self.absent, self.servers, self.shown = [], [], [], {}
 
     @cached_property
     def _settings(self) -> settings.Settings:
@@ -114,6 +116,7 @@ class Pool:
         known = [(each.description, each.state == "gone") for each in members if each.description]
         self.descriptions = [description for description, gone in known if not gone]
         self.absent = [description for description, gone in known if gone]
+        self.servers = self.descriptions[not members[0].remote and members[0].state != "gone" :]
         if not self.descriptions:
             raise CLError(cl.DEVICE_NOT_AVAILABLE)
 

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from outboard.cl import constants as cl
-from outboard.cl import text
+from outboard.cl import spirv, text
 from outboard.protocol.analysis import Outline
 from outboard.protocol.messages import Description, Recipe, Signature, Unit
 
@@ -71,9 +71,13 @@ def provable(device: Description | None) -> bool:
     return device is None or device.info.get("ADDRESS_BITS", 64) == 64
 
 
+def compiler(info: Info) -> tuple[str, str]:
+    return info.get("NAME", ""), info.get("DRIVER_VERSION", "")
+
+
 def same_compiler(devices: list[Description | None]) -> bool:
     """Whether these are all known to be one model of device, under one driver."""
-    builds = {each and (each.info.get("NAME"), each.info.get("DRIVER_VERSION")) for each in devices}
+    builds = {each and compiler(each.info) for each in devices}
     return len(builds) == 1 and None not in builds
 
 
@@ -82,6 +86,7 @@ class Usage:
 
     def __init__(self, recipe: Recipe) -> None:
         self._units = recipe.units
+        self.is_il = any(spirv.is_module(unit.source) for unit in recipe.units)
 
     @cached_property
     def _code(self) -> bytes:
@@ -93,10 +98,11 @@ class Usage:
         code = re.sub(_ONLY_ENABLES % _PRAGMA, b"", self._code)
         return _feature_words(re.sub(rb"(?m)^" + _PRAGMA, b"", code))
 
-    def needs(self, feature: str) -> bool:
-        if feature == "cl_khr_fp64" and self._computes_in_double:
-            return True
+    def tests(self, feature: str) -> bool:
         return _among(feature, self._tested, pasting=b"##" in self._code)
+
+    def needs(self, feature: str) -> bool:
+        return self.tests(feature) or (feature == "cl_khr_fp64" and self._computes_in_double)
 
     @cached_property
     def _computes_in_double(self) -> bool:
@@ -109,6 +115,10 @@ class Usage:
     def sees_address_bits(self) -> bool:
         """A variable that only holds a work-item's id means the same at either width."""
         return bool(re.search(_POINTER_SIZED, self._code))
+
+    @cached_property
+    def has_sub_groups(self) -> bool:
+        return b"sub_group" in self._code
 
     @cached_property
     def may_differ(self) -> bool:
@@ -133,6 +143,10 @@ class Promise:
     address_bits: int = 0
     kind: tuple[int, int] | None = None
     """The kind of device that the program was shown; None if the user had it shown another."""
+    sub_groups: tuple[str, str] | None = None
+    """If the device has sub-groups, the compiler whose sizes the program is told."""
+    withholding: frozenset[str] = frozenset()
+    """The features that a server would have alone, and the pool does not."""
 
     def hides(self, macro: str) -> bool:
         if self.features is None or macro in self.features:
@@ -149,6 +163,8 @@ class Promise:
         return replace(recipe, units=tuple(self._with_prelude(unit, own) for unit in recipe.units))
 
     def _with_prelude(self, unit: Unit, own: frozenset[str]) -> Unit:
+        if spirv.is_module(unit.source):
+            return unit
         whole = text.spliced(b"\n".join(_texts(unit)))
         words, pasting = _feature_words(whole), b"##" in whole or b"%:%:" in whole
         named = words | {name for name in own if _among(name, words, pasting=pasting)}
@@ -174,8 +190,14 @@ class Promise:
             return ""
         if device.info["ADDRESS_BITS"] != self.address_bits and usage.sees_address_bits:
             return f"{self.address_bits}-bit addresses"
+        if self.sub_groups not in (None, compiler(device.info)) and usage.has_sub_groups:
+            return f"the sub-groups of {self.sub_groups and self.sub_groups[0]}"
         missing = sorted(self.features - features(device.info), reverse=True)
         return next(filter(usage.needs, missing), "")
+
+    def withheld(self, usage: Usage) -> list[str]:
+        """The features that the program tests for in vain, and `remote` would offer."""
+        return sorted(filter(usage.tests, self.withholding))
 
     def is_shown_kind(self, device: Description | None) -> bool:
         return self.kind is None or device is None or kind(device.info) == self.kind
@@ -194,6 +216,17 @@ class Promise:
 
 
 def _texts(unit: Unit) -> list[bytes]:
+    """For SPIR-V, the words that a source which did the same would have."""
+    if spirv.is_module(unit.source):
+        module = spirv.Module(unit.source)
+        words = {
+            b"size_t": True,
+            b"double": module.has_double,
+            b"cl_khr_fp16": module.has_half,
+            b"barrier": module.has_barrier,
+            b"sub_group": module.has_sub_groups,
+        }
+        return [word for word, used in words.items() if used]
     return [unit.source, *unit.headers.values(), unit.options.replace("-D", " ").encode()]
 
 

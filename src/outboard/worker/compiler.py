@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -13,13 +14,17 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from outboard.cl import constants as c
+from outboard.cl import spirv, text
 from outboard.cl.errors import error_name
-from outboard.config.limits import MIB
+from outboard.config.limits import KIB, MIB
 from outboard.protocol.messages import NVIDIA, Built, Parameter, Recipe, Signature, Unit, encode
+from outboard.worker import subgroups
 from outboard.worker.native import Native, Refusal, link, native
 
 _ARGUMENT_INFO = "-cl-kernel-arg-info"
 _LONGEST_LOG = MIB
+_IL_SECONDS = 20
+"""Of processor time for a build from SPIR-V, and one more for each KiB of it."""
 _SCALARS = {"char": 1, "short": 2, "half": 2, "int": 4, "float": 4, "long": 8, "double": 8}
 _SAMPLER_TYPE = re.compile(rb"typedef\s+(?:const\s+)?sampler_t\s+(\w+)")
 _BUILT_IN_TYPE = re.compile(rf"(?:u|unsigned )?({'|'.join(_SCALARS)})(2|3|4|8|16)?")
@@ -29,19 +34,51 @@ def build(queue: Native, number: int, recipe: Recipe) -> tuple[Built, dict[str, 
     """The answer to a `Build`, and the program's kernels by name."""
     if not recipe.units or (recipe.stage in ("build", "compile") and len(recipe.units) > 1):
         raise Refusal(c.INVALID_VALUE, f"a recipe to {recipe.stage} has the wrong count of units")
+    try:
+        declared = {name: each for m in _modules(recipe) for name, each in m.kernels.items()}
+    except spirv.Malformed as error:
+        return Built(number, c.BUILD_PROGRAM_FAILURE, f"error: bad SPIR-V: {error}"), {}
     logs: list[str] = []
     try:
-        if recipe.stage in ("compile", "library"):
-            _make(queue, recipe, logs)
-            return Built(number, 0, _join(logs)), {}
-        program, kernels = _executable(queue, recipe, logs)
+        with _bounded(recipe):
+            if recipe.stage in ("compile", "library"):
+                _make(queue, recipe, logs)
+                return Built(number, 0, _join(logs)), {}
+            program, kernels = _executable(queue, recipe, logs)
         samplers = _sampler_types(recipe)
-        signatures = tuple(_signature(each, queue.device, samplers) for each in kernels.values())
+        signatures = tuple(
+            _signature(kernel, declared.get(name), queue.device, samplers)
+            for name, kernel in kernels.items()
+        )
     except native.Error as error:
         log = _join(logs) or f"{error.routine} failed: {error_name(error.code)}"
         return Built(number, error.code, log), {}
-    stateful = _has_variables(program, queue.device, recipe)
-    return Built(number, 0, _join(logs), signatures, stateful), kernels
+    variables = _variable_bytes(program, queue.device, recipe)
+    return Built(number, 0, _join(logs), signatures, bool(variables), variables), kernels
+
+
+def may_print(recipe: Recipe) -> bool:
+    """For a recipe that has been built."""
+    units = [unit for unit in recipe.units if not spirv.is_module(unit.source)]
+    texts = [each for u in units for each in (u.source, u.options.encode(), *u.headers.values())]
+    return any(b"printf" in text.spliced(each) for each in texts) or any(
+        module.prints for module in _modules(recipe)
+    )
+
+
+@contextmanager
+def _bounded(recipe: Recipe) -> Iterator[None]:
+    """Drivers trust SPIR-V, and may loop for ever on a bad module. The timer ends the worker."""
+    size = sum(len(unit.source) for unit in recipe.units if spirv.is_module(unit.source))
+    signal.setitimer(signal.ITIMER_PROF, size and _IL_SECONDS + size / KIB)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _modules(recipe: Recipe) -> list[spirv.Module]:
+    return [spirv.Module(unit.source) for unit in recipe.units if spirv.is_module(unit.source)]
 
 
 def probe(queue: Native, names: tuple[str, ...], options: str) -> dict[str, int | None] | None:
@@ -111,8 +148,11 @@ def _make(queue: Native, recipe: Recipe, logs: list[str], info: str = _ARGUMENT_
 
 
 def _compile(queue: Native, unit: Unit, whole: bool, logs: list[str], info: str = "") -> Native:
-    # A length of zero would tell the driver to look for a terminator.
-    program = native._Program(queue.context, unit.source or b"\n")
+    if spirv.is_module(unit.source):
+        program = native._create_program_with_il(queue.context, unit.source)
+    else:
+        # A length of zero would tell the driver to look for a terminator.
+        program = native._Program(queue.context, unit.source or b"\n")
     with _headers(unit.headers) as include:
         options = f"{include} {unit.options} {info}".strip().encode()
         try:
@@ -149,12 +189,12 @@ def _headers(headers: dict[str, bytes]) -> Iterator[str]:
         return
     name = blake3(encode(sorted(headers.items()))).hexdigest(16)
     with tempfile.TemporaryDirectory(prefix="outboard-") as folder, chdir(folder):
-        for relative, text in headers.items():
+        for relative, content in headers.items():
             if os.path.isabs(relative) or ".." in PurePosixPath(relative).parts:
                 raise Refusal(c.INVALID_VALUE, f"the header {relative!r} is not a relative path")
             path = Path(name, relative)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text)
+            path.write_bytes(content)
         yield f"-I {name}"
 
 
@@ -176,46 +216,65 @@ def _kernels(program: Native) -> dict[str, Native]:
     return {name: native.Kernel(program, name) for name in names.split(";") if name}
 
 
-def _has_variables(program: Native, device: Native, recipe: Recipe) -> bool:
+def _variable_bytes(program: Native, device: Native, recipe: Recipe) -> int:
     # Before OpenCL C 2.0 there are only constants, which some drivers count too.
-    if any(re.search(r"-cl-std=(?!CL1)", unit.options) for unit in recipe.units):
+    if any(text.is_modern(unit.source, unit.options) for unit in recipe.units):
         with suppress(native.Error):
-            return bool(program.get_build_info(device, c.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE))
-    return False
+            return int(program.get_build_info(device, c.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE))
+    return 0
 
 
 def _sampler_types(recipe: Recipe) -> set[str]:
     """Argument info gives a typedef's own name, and no other sign that it is a sampler."""
-    texts = (text for unit in recipe.units for text in (unit.source, *unit.headers.values()))
-    return {"sampler_t"} | {name.decode() for text in texts for name in _SAMPLER_TYPE.findall(text)}
+    texts = (each for unit in recipe.units for each in (unit.source, *unit.headers.values()))
+    return {"sampler_t"} | {name.decode() for each in texts for name in _SAMPLER_TYPE.findall(each)}
 
 
-def _signature(kernel: Native, device: Native, samplers: set[str]) -> Signature:
+def _signature(
+    kernel: Native, declared: list[spirv.Argument] | None, device: Native, samplers: set[str]
+) -> Signature:
+    """Drivers need not have argument info for SPIR-V, so its parameters come `declared`."""
+
     def ask(question: int) -> Native:
         return kernel.get_work_group_info(question, device)
 
+    limit, required = ask(c.KERNEL_WORK_GROUP_SIZE), tuple(ask(c.KERNEL_COMPILE_WORK_GROUP_SIZE))
+    arguments = declared or [_argument_info(kernel, index) for index in range(kernel.num_args)]
     return Signature(
         name=kernel.function_name,
         attributes=kernel.attributes,
-        group_limit=ask(c.KERNEL_WORK_GROUP_SIZE),
+        group_limit=limit,
         group_multiple=ask(c.KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
-        required_group=tuple(ask(c.KERNEL_COMPILE_WORK_GROUP_SIZE)),
+        required_group=required,
         local_memory=ask(c.KERNEL_LOCAL_MEM_SIZE),
         private_memory=ask(c.KERNEL_PRIVATE_MEM_SIZE),
         parameters=tuple(
-            _parameter(kernel, index, device, samplers) for index in range(kernel.num_args)
+            _parameter(kernel, index, argument, device, samplers)
+            for index, argument in enumerate(arguments)
         ),
+        sub_groups=subgroups.learn(kernel, device, limit, required)
+        if _has_sub_groups(device)
+        else None,
     )
 
 
-def _parameter(kernel: Native, index: int, device: Native, samplers: set[str]) -> Parameter:
-    name, type_name, address, access, qualifiers = (
-        kernel.get_arg_info(index, getattr(c, f"KERNEL_ARG_{question}"))
-        for question in (
-            *("NAME", "TYPE_NAME"),
-            *("ADDRESS_QUALIFIER", "ACCESS_QUALIFIER", "TYPE_QUALIFIER"),
-        )
+def _has_sub_groups(device: Native) -> bool:
+    with suppress(native.Error):
+        return "_subgroups" in device.extensions or bool(device.max_num_sub_groups)
+    return False
+
+
+def _argument_info(kernel: Native, index: int) -> spirv.Argument:
+    questions = ("NAME", "TYPE_NAME", "ADDRESS_QUALIFIER", "ACCESS_QUALIFIER", "TYPE_QUALIFIER")
+    return spirv.Argument(
+        *(kernel.get_arg_info(index, getattr(c, f"KERNEL_ARG_{q}")) for q in questions)
     )
+
+
+def _parameter(
+    kernel: Native, index: int, argument: spirv.Argument, device: Native, samplers: set[str]
+) -> Parameter:
+    name, type_name, address, access, qualifiers = argument
     kind: Literal["value", "buffer", "local", "image", "sampler"]
     if access != c.KERNEL_ARG_ACCESS_NONE:
         kind = "image"

@@ -1,18 +1,19 @@
 """Choosing a device, trying it, and describing it. Call `loader.prepare` before importing this."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import pyopencl as cl
 
-from outboard.cl import constants
+from outboard.cl import constants, extensions
 from outboard.cl.errors import error_name
 from outboard.config.limits import PRINTED_BYTES
 from outboard.protocol.messages import Description
 from outboard.worker import presence
 from outboard.worker.loader import ADVICE, NO_DRIVER, NoDevice
-from outboard.worker.native import Native, device_size, native
+from outboard.worker.native import Native, ask, native
 
 _TRIAL = b"kernel void trial(global int *out) { out[get_global_id(0)] = 7433; }"
 _NEVER_CACHED = b"float absent(float); kernel void warm(global float *x) { *x = absent(sin(*x)); }"
@@ -104,11 +105,22 @@ def warm_up(queue: Native) -> None:
 
 def describe(queue: Native) -> Description:
     device = queue.device
-    return Description(info(device), list(_formats(queue.context)) if device.image_support else [])
+    formats = list(_formats(queue.context)) if device.image_support else []
+    extra = {
+        code: answer
+        for name in device.extensions.split()
+        for code in extensions.queries(name)
+        if (answer := ask("clGetDeviceInfo", (device.int_ptr,), code)) is not None
+    }
+    return Description(info(device), formats, extra=extra)
 
 
 def info(device: Native) -> dict[str, int | str | list[int]]:
-    answers: dict[str, int | str | list[int]] = {"DRIVER_VERSION": device.driver_version}
+    answers: dict[str, int | str | list[int]] = {
+        "DRIVER_VERSION": device.driver_version,
+        "PLATFORM_VENDOR": device.platform.vendor,
+        "PLATFORM_VERSION": device.platform.version,
+    }
     for name, code in vars(constants).items():
         if name.startswith("DEVICE_") and code in range(constants.DEVICE_TYPE, 0x2000):
             with suppress(cl.Error):
@@ -117,8 +129,8 @@ def info(device: Native) -> dict[str, int | str | list[int]]:
     # PoCL writes half of this answer, and leaves the rest as it found it.
     if isinstance(capabilities := answers.get("DEVICE_ENQUEUE_CAPABILITIES"), int):
         answers["DEVICE_ENQUEUE_CAPABILITIES"] = capabilities & 0xFFFFFFFF
-    if size := device_size(device, constants.DEVICE_PRINTF_BUFFER_SIZE):
-        answers["PRINTF_BUFFER_SIZE"] = min(size, PRINTED_BYTES)
+    if size := ask("clGetDeviceInfo", (device.int_ptr,), constants.DEVICE_PRINTF_BUFFER_SIZE):
+        answers["PRINTF_BUFFER_SIZE"] = min(int.from_bytes(size, sys.byteorder), PRINTED_BYTES)
     return answers
 
 

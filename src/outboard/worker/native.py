@@ -5,6 +5,7 @@ and a worker wants none of them.
 """
 
 import ctypes
+from functools import cache
 from typing import Any
 
 from pyopencl import _cl
@@ -39,15 +40,19 @@ def link(context: Native, programs: list[Native], options: bytes) -> tuple[Nativ
     return handle and native._Program.from_int_ptr(handle, False), status.value
 
 
-def device_size(device: Native, query: int) -> int:
-    """The answer to a query for a `size_t` that pyopencl does not know, or 0."""
-    answer = ctypes.c_size_t()
-    room = ctypes.c_size_t(ctypes.sizeof(answer))
-    ask = _entry_point("clGetDeviceInfo")
-    ask(ctypes.c_void_p(device.int_ptr), query, room, ctypes.byref(answer), None)
-    return answer.value
+def ask(
+    function: str, handles: tuple[int, ...], query: int, *given: object, size: int = 0
+) -> bytes | None:
+    """The answer to a query that pyopencl does not know, or None if the driver refuses it."""
+    arguments = (*map(ctypes.c_void_p, handles), query, *given)
+    length = ctypes.c_size_t(size)
+    if not size and _entry_point(function)(*arguments, length, None, ctypes.byref(length)):
+        return None
+    answer = ctypes.create_string_buffer(length.value)
+    return None if _entry_point(function)(*arguments, length, answer, None) else answer.raw
 
 
+@cache
 def _entry_point(name: str) -> Any:
     """The same search as pyopencl's symbols had: a vendor's libOpenCL.so, then its own loader."""
     return getattr(ctypes.CDLL(None), name, None) or getattr(ctypes.CDLL(_cl.__file__), name)

@@ -160,12 +160,12 @@ class Session:
     def _build(self, command: m.Build) -> None:
         self._settle(self._number - 1)
         encoded = bytes(self._payload()) if command.recipe is None else command.recipe
-        built, kernels = compiler.build(self._queue, command.program, m.decode_recipe(encoded))
+        recipe = m.decode_recipe(encoded)
+        built, kernels = compiler.build(self._queue, command.program, recipe)
+        prints = not built.status and compiler.may_print(recipe)
         self._output.take()  # Some compilers talk.
         self._programs[command.program] = {
-            signature.name: Kernel(
-                kernels[signature.name], signature, self._memory, prints=b"printf" in encoded
-            )
+            signature.name: Kernel(kernels[signature.name], signature, self._memory, prints)
             for signature in built.kernels
         }
         self._answer(built)

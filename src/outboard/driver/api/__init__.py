@@ -16,6 +16,7 @@ from outboard.driver.api import (  # noqa: F401
     program,
     queue,
     sampler,
+    subgroups,
 )
 from outboard.driver.api.base import handlers
 

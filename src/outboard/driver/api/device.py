@@ -5,12 +5,11 @@ from collections.abc import Callable
 from time import monotonic_ns
 from typing import Any
 
-from outboard import VERSION
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.driver import host, lock
 from outboard.driver.api.base import Handles, entry, give_list, require, unlocked
-from outboard.driver.description import version
+from outboard.driver.description import PLATFORM_VERSION, version
 from outboard.driver.host import text, uint, ulong, word, words
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.device import device
@@ -26,16 +25,18 @@ _PLATFORM = Table(
     cl.INVALID_VALUE,
     {
         cl.PLATFORM_PROFILE: text("FULL_PROFILE"),
-        cl.PLATFORM_VERSION: text(f"OpenCL 3.0 Outboard {VERSION}"),
         cl.PLATFORM_NUMERIC_VERSION: uint(version(3, 0)),
         cl.PLATFORM_NAME: text("Outboard"),
-        cl.PLATFORM_VENDOR: text("Outboard"),
         cl.PLATFORM_EXTENSIONS: text("cl_khr_icd"),
         cl.PLATFORM_EXTENSIONS_WITH_VERSION: _versioned([("cl_khr_icd", version(1, 0))]),
         cl.PLATFORM_HOST_TIMER_RESOLUTION: ulong(1),
         cl.PLATFORM_ICD_SUFFIX_KHR: text("OUTBOARD"),
     },
 )
+_FOLLOWING_THE_DEVICE = {
+    cl.PLATFORM_VENDOR: ("PLATFORM_VENDOR", "Outboard"),
+    cl.PLATFORM_VERSION: ("PLATFORM_VERSION", PLATFORM_VERSION),
+}
 
 # The driver's own answers. Those that neither it nor the members give are of absent features.
 _OWN = {
@@ -95,7 +96,7 @@ def _describe() -> dict[int, bytes]:
     device.start()
     values = {**device.info, **_OWN, "PLATFORM": device.platform}
     types = {name: (pack, absent) for pack, absent, names in _TYPED for name in names.split()}
-    answers = {cl.DRIVER_VERSION: text(VERSION)}
+    answers = {cl.DRIVER_VERSION: text(values["DRIVER_VERSION"]), **values["extra"]}
     for constant, question in vars(cl).items():
         name = constant.removeprefix("DEVICE_")
         # QUEUE_PROPERTIES is an older name, which the newer one then replaces.
@@ -130,9 +131,11 @@ def check_type(device_type: int, *, counting: bool = False) -> None:
     require(device.is_among(device_type, counting=counting), cl.DEVICE_NOT_FOUND)
 
 
-@unlocked("clGetPlatformInfo")
+@entry("clGetPlatformInfo")
 def get_platform_info(platform: int, question: int) -> bytes:
     check_platform(platform)
+    if question in _FOLLOWING_THE_DEVICE:
+        return text(device.platform_answer(*_FOLLOWING_THE_DEVICE[question]))
     return _PLATFORM[question]
 
 

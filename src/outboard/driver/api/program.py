@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable, Collection
 
 from outboard.cl import constants as cl
+from outboard.cl import spirv
 from outboard.cl.errors import CLError
+from outboard.config.say import printable, say
 from outboard.driver import binary, host, lock
 from outboard.driver.api.base import Handles, counted, entry, given, require, unlocked
 from outboard.driver.api.device import check_device, check_devices
@@ -37,7 +39,7 @@ _ANSWERS: Table[Callable[[Program], bytes]] = Table(
         cl.PROGRAM_NUM_DEVICES: lambda program: uint(1),
         cl.PROGRAM_DEVICES: lambda program: word(device.handle),
         cl.PROGRAM_SOURCE: lambda program: (program.source or b"") + b"\0",
-        cl.PROGRAM_IL: lambda program: b"",
+        cl.PROGRAM_IL: lambda program: program.il,
         cl.PROGRAM_BINARY_SIZES: lambda program: word(len(_binary(program))),
         cl.PROGRAM_NUM_KERNELS: lambda program: word(len(_kernel_names(program))),
         cl.PROGRAM_KERNEL_NAMES: lambda program: text(";".join(_kernel_names(program))),
@@ -52,7 +54,7 @@ _BUILD_ANSWERS: Table[Callable[[Program], bytes]] = Table(
         cl.PROGRAM_BUILD_OPTIONS: lambda program: text(program.options or ""),
         cl.PROGRAM_BUILD_LOG: lambda program: text(program.log),
         cl.PROGRAM_BINARY_TYPE: lambda program: uint(program.binary_type()),
-        cl.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE: lambda program: word(0),
+        cl.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE: lambda program: word(program.variable_bytes),
     },
 )
 
@@ -90,6 +92,29 @@ def create_with_source(context_handle: int, strings: Handles, lengths_address: i
     return Program(context, b"".join(pieces), None).publish(context)
 
 
+@entry("clCreateProgramWithIL")
+def create_with_il(context_handle: int, address: int, length: int) -> int:
+    context = contexts[context_handle]
+    require(device.info["IL_VERSION"], cl.INVALID_OPERATION)
+    il = bytes(host.view(given(address), given(length)))
+    try:
+        return Program(context, None, None, il).publish(context)
+    except spirv.Malformed as error:
+        say(f"a program is not valid SPIR-V: {printable(str(error))}.")
+        raise CLError(cl.INVALID_VALUE) from None
+
+
+@entry("clSetProgramSpecializationConstant")
+def specialize(handle: int, number: int, value: bytes | memoryview | int) -> None:
+    program = programs[handle]
+    require(device.info["IL_VERSION"], cl.INVALID_OPERATION)
+    sizes = given(program.module, cl.INVALID_PROGRAM).constant_sizes
+    require(number in sizes, cl.INVALID_SPEC_ID)
+    data = b"" if isinstance(value, int) else bytes(value)
+    require(len(data) == sizes[number])
+    program.constants[number] = data
+
+
 @entry("clCreateProgramWithBinary")
 def create_with_binary(
     context_handle: int, devices: Handles, lengths: int, binaries: int, statuses: int
@@ -110,7 +135,7 @@ def create_with_binary(
 @entry("clBuildProgram")
 def build(handle: int, devices: Handles, options: bytes | None, notify: int, data: int) -> None:
     program = _remakable(handle, devices, notify, data)
-    if program.source is not None:
+    if program.can_compile:
         status = program.from_source(BUILD, _decoded(options), {})
     else:
         recipe = given(program.recipe, cl.INVALID_OPERATION)
@@ -133,7 +158,7 @@ def compile_program(
 ) -> None:
     program = _remakable(handle, devices, notify, data)
     require(headers is not None and bool(headers) == bool(names_address))
-    require(program.source is not None, cl.INVALID_OPERATION)
+    require(program.can_compile, cl.INVALID_OPERATION)
     texts: dict[str, bytes] = {}
     if headers:
         for header, name in zip(headers, host.read_words(names_address, len(headers)), strict=True):

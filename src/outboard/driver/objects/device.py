@@ -1,5 +1,6 @@
 """The one platform and its one device, which stands for the whole pool."""
 
+import contextlib
 import os
 from typing import Any
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.config.say import say
-from outboard.driver import description, host
+from outboard.driver import description, host, promises
 from outboard.driver.objects.base import handles
 from outboard.driver.pool import pool
 from outboard.engine.promise import Promise
@@ -41,10 +42,26 @@ class Device:
             self.info = pool.shown = description.merge_info(
                 pool.descriptions, pool.sole_server, self._known_type(), pool.absent
             )
-            self.promise = pool.engine.programs.promise = description.promise(
-                self.info, pool.descriptions + pool.absent, len(pool.engine.members) == 1
+            self.promise = pool.engine.programs.promise = promises.promise(
+                self.info,
+                pool.descriptions,
+                pool.absent,
+                pool.servers,
+                len(pool.engine.members) == 1,
             )
             self._type = self.info["TYPE"]
+
+    def platform_answer(self, name: str, own: str) -> str:
+        """Programs choose by the platform's vendor and version too, so they follow the device's."""
+        if not self.info and pool.sole_server:
+            known = pool.remembered()
+            if all(known):
+                members = list(filter(None, known))
+                return str(description.merge_info(members, True, self._known_type())[name])
+            if _under_run():
+                with contextlib.suppress(CLError):
+                    self.start()
+        return str(self.info.get(name, own))
 
     def presented(self, signature: Signature) -> Signature:
         """Any member may have answered a build, but programs read a warp's size off a kernel."""
@@ -65,7 +82,7 @@ class Device:
         if not self._known_type():
             # Where Outboard is installed beside other drivers, the loader counts each type's
             # devices as every OpenCL program starts. That must not wait for a server.
-            if counting and "OUTBOARD_PYTHON" not in os.environ:
+            if counting and not _under_run():
                 return True
             try:
                 self.start()
@@ -90,6 +107,11 @@ class Device:
                 f"{actual}. To show it as one anyway, run with `--type {wanted[0]}`."
             )
         self._refused = 0
+
+
+def _under_run() -> bool:
+    """Whether Outboard is the program's only platform, so that it is bound to use it."""
+    return "OUTBOARD_PYTHON" in os.environ
 
 
 device = Device()

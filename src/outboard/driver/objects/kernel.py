@@ -137,6 +137,8 @@ class Kernel(Object):
                 raise CLError(cl.INVALID_WORK_ITEM_SIZE)
             allowed = max(map(self.signature.largest_group, pool.descriptions))
             most = min(allowed, device.info["MAX_WORK_GROUP_SIZE"])
-            if not 0 < prod(group) <= most or any(map(int.__mod__, size, group)):
+            if not 0 < prod(group) <= most:
+                raise CLError(cl.INVALID_WORK_GROUP_SIZE)
+            if not self.program.non_uniform and any(map(int.__mod__, size, group)):
                 raise CLError(cl.INVALID_WORK_GROUP_SIZE)
         return offset, size, group

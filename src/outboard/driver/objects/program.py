@@ -1,6 +1,7 @@
 """Programs. Built, compiled, linked or loaded from a binary, each comes down to a recipe."""
 
 from outboard.cl import constants as cl
+from outboard.cl import spirv, text
 from outboard.cl.errors import CLError
 from outboard.config.limits import MIB, SOURCE_BYTES
 from outboard.config.say import printable, say
@@ -10,7 +11,7 @@ from outboard.driver.objects.context import Context
 from outboard.driver.objects.device import device
 from outboard.driver.pool import pool
 from outboard.engine.program import Program as Code
-from outboard.protocol.messages import Recipe, Signature, encode
+from outboard.protocol.messages import Recipe, Signature, Unit, encode
 
 programs: Table["Program"] = registry(cl.INVALID_PROGRAM)
 
@@ -30,9 +31,15 @@ BUILD, COMPILE, LINK = range(3)
 class Program(Object):
     live = programs
 
-    def __init__(self, context: Context, source: bytes | None, recipe: Recipe | None) -> None:
+    def __init__(
+        self, context: Context, source: bytes | None, recipe: Recipe | None, il: bytes = b""
+    ) -> None:
         self.context = context
         self.source = source
+        self.il = il
+        self.module = spirv.Module(il) if il else None
+        self.constants: dict[int, bytes] = {}
+        """The module's specialization constants that have been set, by id."""
         self.recipe = recipe
         """What its binary holds, if it has one."""
         self.status = cl.BUILD_NONE
@@ -42,9 +49,16 @@ class Program(Object):
         self.signatures: dict[str, Signature] = {}
         self.has_argument_info = False
         """Workers always have it. As on PoCL, so does a program, unless its options omit it."""
+        self.non_uniform = False
+        """Whether a launch's group need not divide its size."""
+        self.variable_bytes = 0
         self.kernels = 0
         """How many kernel objects it has."""
         self._outcome: int | None = None
+
+    @property
+    def can_compile(self) -> bool:
+        return self.source is not None or self.module is not None
 
     def binary_type(self) -> int:
         return _BINARY_TYPES[self.recipe.stage] if self.recipe else cl.PROGRAM_BINARY_TYPE_NONE
@@ -58,6 +72,8 @@ class Program(Object):
         """Builds or compiles. Like `make`, returns 0 or an error code."""
         try:
             unit = sources.gather(self.source or b"", options or "", headers)
+            if self.module:
+                unit = Unit(self.module.specialized(self.constants), unit.options)
         except sources.TooLarge:
             self.options = options
             return self._too_large(call)
@@ -69,6 +85,12 @@ class Program(Object):
         try:
             if len(encode(recipe)) > SOURCE_BYTES:
                 return self._too_large(call)
+            for unit in recipe.units:  # A binary, or a source, may hold what was never checked.
+                if not self.module and spirv.is_module(unit.source):
+                    spirv.Module(unit.source)
+        except spirv.Malformed as error:
+            self.log = f"error: bad SPIR-V: {error}"
+            return self._fail(call, _FAILURES[call])
         except UnicodeEncodeError:
             self.log = "error: the options are not UTF-8"
             return self._fail(call, _BAD_OPTIONS[call])
@@ -87,7 +109,15 @@ class Program(Object):
         self.status = cl.BUILD_SUCCESS
         self.recipe = recipe
         asked = (options, *(unit.options for unit in recipe.units))
-        self.has_argument_info = any(o is None or "-cl-kernel-arg-info" in o for o in asked)
+        self.has_argument_info = not code.usage.is_il and any(
+            o is None or "-cl-kernel-arg-info" in o for o in asked
+        )
+        self.non_uniform = device.info["NON_UNIFORM_WORK_GROUP_SUPPORT"] and all(
+            text.is_modern(unit.source, unit.options)
+            and "-cl-uniform-work-group-size" not in unit.options
+            for unit in recipe.units
+        )
+        self.variable_bytes = built.variable_bytes
         if self.binary_type() == cl.PROGRAM_BINARY_TYPE_EXECUTABLE:
             self.code = code
             self.signatures = {each.name: device.presented(each) for each in built.kernels}
@@ -112,7 +142,7 @@ class Program(Object):
 
     def _fail(self, call: int, status: int) -> int:
         self.status = cl.BUILD_ERROR
-        if self.source is not None:
+        if self.can_compile:
             self.recipe = None
         if status in _BAD_OPTIONS:
             return _BAD_OPTIONS[call]

@@ -237,10 +237,13 @@ EXPORT __typeof__(clGetPlatformIDs) clIcdGetPlatformIDsKHR
     __attribute__((alias("clGetPlatformIDs")));
 
 int32_t clGetPlatformInfo(void *, uint32_t, size_t, void *, size_t *) EXPORT;
+extern void clCreateProgramWithIL(void), clGetKernelSubGroupInfoKHR(void);
 
 EXPORT void *clGetExtensionFunctionAddress(const char *name) {
     if (name && !strcmp(name, "clIcdGetPlatformIDsKHR")) return clGetPlatformIDs;
     if (name && !strcmp(name, "clGetPlatformInfo")) return clGetPlatformInfo;
+    if (name && !strcmp(name, "clCreateProgramWithILKHR")) return clCreateProgramWithIL;
+    if (name && !strcmp(name, "clGetKernelSubGroupInfoKHR")) return clGetKernelSubGroupInfoKHR;
     return NULL;
 }
 
