@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from outboard.config import paths, values
+from outboard.config import paths, quotas, values
 from outboard.config.address import Address
 from outboard.config.limits import MIB, SETTINGS_BYTES
 from outboard.config.say import UserError
@@ -59,18 +59,28 @@ _READERS: dict[str, Callable[[object], object]] = {
     "announce": values.switch,
     "ray": values.text,
 }
+_KNOWN = _READERS | quotas.READERS
 
 
 def load(**flags: object) -> Settings:
     """A flag that is None or an empty list, like an empty variable, was not given."""
-    chosen = _from_file(path())
-    for name in _READERS:
+    return Settings(**_chosen(_READERS, flags))
+
+
+def load_quotas(**flags: object) -> quotas.Quotas:
+    return quotas.Quotas(**_chosen(quotas.READERS, flags))
+
+
+def _chosen(names: Collection[str], flags: dict[str, object]) -> dict[str, Any]:
+    chosen = {name: value for name, value in _from_file(path()).items() if name in names}
+    for name in names:
         if typed := os.environ.get(_variable(name)):
             chosen[name] = _read(name, typed, _variable(name))
     for name, value in flags.items():
         if value not in (None, [], ()):
-            chosen[name] = _read(name, value, "--server" if name == "servers" else f"--{name}")
-    return Settings(**chosen)
+            flag = "--server" if name == "servers" else f"--{name.replace('_', '-')}"
+            chosen[name] = _read(name, value, flag)
+    return chosen
 
 
 def path() -> Path:
@@ -83,7 +93,7 @@ def _variable(name: str) -> str:
 
 def _read(name: str, value: object, origin: str) -> object:
     try:
-        return _READERS[name](value)
+        return _KNOWN[name](value)
     except UserError as error:
         raise UserError(f"{origin}: {error}") from None
 
@@ -111,8 +121,8 @@ def _from_file(file: Path) -> dict[str, Any]:
         origin = f"{file}, line {_line_of(name, source)}"
         if isinstance(value, dict):
             raise UserError(f"{origin}: settings have no sections. Remove [{name}].")
-        if name not in _READERS:
-            guess = values.nearest(name, _READERS)
+        if name not in _KNOWN:
+            guess = values.nearest(name, _KNOWN)
             raise UserError(f"{origin}: there is no setting {name!r}. Did you mean {guess!r}?")
         chosen[name] = _read(name, value, origin)
     return chosen
