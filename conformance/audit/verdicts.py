@@ -3,18 +3,21 @@
 Run as a script on the program's folder, since a wrong proof may crash its kernel.
 """
 
+import re
 import sys
 from math import prod
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from conformance.audit import recording
 from conformance.audit.poison import Trial, mismatch
 from outboard.protocol import messages as m
 from outboard.protocol.analysis import Proof
 
+_RELAXED = re.compile(r"-cl-(fast-relaxed-math|unsafe-math-optimizations)")
 _HALVES = (0.5, 0.5)
 _UNEVEN = (0.15, 0.6, 0.25)
 
@@ -35,7 +38,7 @@ class Verdict(msgspec.Struct):
 
 
 def audit(program: Path) -> dict[str, Verdict]:
-    trial, verdicts = Trial(recording.recipe(program)), dict[str, Verdict]()
+    trial, verdicts = Trial(_strict(recording.recipe(program))), dict[str, Verdict]()
     for launch, count in recording.launches(program).items():
         verdict = verdicts.setdefault(launch.kernel, Verdict())
         if prod(launch.size) > prod(launch.group or ()):
@@ -59,6 +62,12 @@ def audit(program: Path) -> dict[str, Verdict]:
             if difference := trial.difference(launch, proof, before, native):
                 verdict.differences.append(f"{name}, {difference}")
     return verdicts
+
+
+def _strict(recipe: m.Recipe) -> m.Recipe:
+    """Without leave to round as it likes, a driver gives the same bits for any size of launch."""
+    units = (replace(unit, options=_RELAXED.sub("", unit.options)) for unit in recipe.units)
+    return replace(recipe, units=tuple(units))
 
 
 def _claims(launch: m.Launch, proof: Proof) -> bool:

@@ -86,9 +86,15 @@ def test_source_that_cannot_be_trusted_has_no_summary_and_is_not_portable(source
     assert analyse(source, options) == Analysed({}, portable=False)
 
 
-def test_a_linked_program_is_not_portable():
-    recipe = Recipe((Unit(kernel("").encode(), ""),), "link")
-    assert Analyst().answer(Analyse(1, recipe, None)) == Analysed({}, portable=False)
+def test_a_linked_program_is_analysed_only_if_it_has_one_source():
+    unit = Unit(kernel("a[get_group_id(0)] = 1;").encode(), "")
+    one, two = (
+        Analyst().answer(Analyse(1, Recipe(units, "link", "-cl-denorms-are-zero"), None))
+        for units in ((unit,), (unit, Unit(b"", "")))
+    )
+    assert one.portable
+    assert (one.parts.stage, one.parts.link_options) == ("link", "-cl-denorms-are-zero")
+    assert two == Analysed({}, portable=False)
 
 
 def on_clang(source):

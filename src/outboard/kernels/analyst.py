@@ -41,9 +41,11 @@ _NO_SUMMARY = b""
 class _Subject:
     """A program, with all else that its summaries depend on."""
 
-    def __init__(self, unit: Unit, members: list[dict[str, int | None]], address_bits: int) -> None:
-        self.content = unit, members, address_bits
-        self.digest = blake3(encode(self.content)).hexdigest()
+    def __init__(
+        self, recipe: Recipe, members: list[dict[str, int | None]], address_bits: int
+    ) -> None:
+        self.recipe, self.members, self.address_bits = recipe, members, address_bits
+        self.digest = blake3(encode((recipe, members, address_bits))).hexdigest()
         self.kernels: list[str] | None = None
         """None unless it is known to be the same code on every member."""
         self.outlines: dict[str, Outline] = {}
@@ -97,8 +99,8 @@ class Analyst:
 
     def _analyse(self, question: Analyse) -> Wanted | Analysed:
         self._subjects.pop(question.program, None)
-        if question.recipe.stage != "build":
-            raise NotUnderstood("a linked program is not analysed")
+        if len(question.recipe.units) != 1 or question.recipe.stage not in ("build", "link"):
+            raise NotUnderstood("a program that is linked from several sources is not analysed")
         if set(question.address_bits) not in ({32}, {64}):
             raise NotUnderstood("the members differ in the width of size_t")
         (unit,) = question.recipe.units
@@ -109,7 +111,7 @@ class Analyst:
         if any(name not in macros for macros in members for name in names):
             raise NotUnderstood("a member's macros are not known")
 
-        subject = _Subject(unit, members, question.address_bits[0])
+        subject = _Subject(question.recipe, members, question.address_bits[0])
         try:
             kernels = self._stored(subject, "kernels", lambda: self._kernels(subject))
         except ImportError:
@@ -142,7 +144,7 @@ class Analyst:
         def rewrite() -> bytes:
             unit = self._parsed(subject).parts
             assert isinstance(unit, Unit)
-            return encode(Recipe((unit,)))
+            return encode(replace(subject.recipe, units=(unit,)))
 
         if (stored := self._stored(subject, f"kernel {name}", summarise)) != _NO_SUMMARY:
             outline, summary = storage.decode(stored)
@@ -184,7 +186,7 @@ class Analyst:
 def _parse(subject: _Subject) -> "Program":
     from outboard.kernels.program import Program  # Loads libclang.
 
-    return Program(*subject.content)
+    return Program(subject.recipe.units[0], subject.members, subject.address_bits)
 
 
 def _runs_from_parts(outline: Outline) -> bool:
