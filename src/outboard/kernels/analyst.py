@@ -11,6 +11,7 @@ import msgspec
 from blake3 import blake3
 from msgspec.structs import replace
 
+from outboard.cl import spirv
 from outboard.kernels import options, storage
 from outboard.kernels.summary import Summary
 from outboard.kernels.syntax import NotUnderstood
@@ -104,6 +105,8 @@ class Analyst:
         if set(question.address_bits) not in ({32}, {64}):
             raise NotUnderstood("the members differ in the width of size_t")
         (unit,) = question.recipe.units
+        if spirv.is_module(unit.source):
+            raise NotUnderstood("SPIR-V is not analysed")
         names = options.wanted_macros(unit)
         if names and question.macros is None:
             return Wanted(names)
