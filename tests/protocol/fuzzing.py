@@ -22,7 +22,7 @@ else:
 with instrumented:
     import numpy as np
 
-    from outboard.protocol import choosing, greeting, messages, packing, reductions  # noqa: F401
+    from outboard.protocol import choosing, greeting, messages, packing, palette  # noqa: F401
     from outboard.protocol.arena import Arena
     from outboard.protocol.client_end import ClientEnd, Refused
     from outboard.protocol.coding import Index

@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 from outboard.config import limits
-from outboard.protocol import greeting
+from outboard.protocol import floats, greeting
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError, encode
 from outboard.protocol.records import DataRecord, Filter, Hello, Miss, Payload, Report, Resend
@@ -36,6 +36,7 @@ def wire():
 BOMB = zstandard.compress(bytes(1 << 26))
 UNSIZED_BOMB = zstandard.ZstdCompressor(write_content_size=False).compress(bytes(1 << 26))
 HONEST = zstandard.compress(bytes(1000))
+FLOATS_BOMB = floats.compress(bytes(1 << 24), 4)
 LYING_BOMB = HONEST[:7] + UNSIZED_BOMB[6:]
 
 
@@ -52,6 +53,9 @@ LYING_BOMB = HONEST[:7] + UNSIZED_BOMB[6:]
         (data_record(payload=Payload(1000, planes=(HONEST + BOMB,))), "declared size"),
         (data_record(payload=Payload(1000, planes=(HONEST,), filter=Filter(4))), "does not fit"),
         (data_record(payload=Payload(1000, planes=(), base=9, changed=b"")), "not kept"),
+        (data_record(payload=Payload(1000, planes=(HONEST,), floats=4)), "do not unpack"),
+        (data_record(payload=Payload(1000, planes=(FLOATS_BOMB,), floats=4)), "declared size"),
+        (data_record(payload=Payload(1000, planes=(FLOATS_BOMB,), floats=8)), "do not unpack"),
         (packed(Report(1 << 40, 0.0, 0.0, None)), "never sent"),
         (packed(Report(0, 0.0, float("nan"), None)), "malformed"),
         (packed(Resend(0, 0.0, Payload(1000))), "not asked for|not missing"),

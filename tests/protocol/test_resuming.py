@@ -84,7 +84,7 @@ def test_a_client_that_waits_says_nothing_and_hears_heartbeats():
     wire = Wire()
     wire.command(b"long")
     wire.flow()
-    wire.client.encoder.filters_loaded = False
+    wire.client.encoder.codecs.loaded = False
     said = wire.client.outbox.total
     for _ in range(10):
         wire.now += 0.25

@@ -1,12 +1,16 @@
 """Each way of sending less gives back the same bytes, and saves what it should."""
 
 import itertools
+import subprocess
+import sys
+from statistics import geometric_mean
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_sample_images
 
-from outboard.protocol import filters
-from outboard.protocol.choosing import choose
+from outboard.protocol import bytewise, filters
+from outboard.protocol.choosing import choose, row_length
 from outboard.protocol.coding import Copies, Index
 from outboard.protocol.planes import Compressor
 from outboard.protocol.records import Filter
@@ -22,7 +26,7 @@ def rng():
 @pytest.mark.parametrize("width", [1, 2, 4, 8])
 @pytest.mark.parametrize("lanes", [1, 2, 3, 4])
 def test_any_bytes_survive_any_filter(rng, width, lanes):
-    for steps in itertools.product((0, 1, 2), (0, 1, 2), *[(False, True)] * 3):
+    for steps in itertools.product((0, 1, 2), (0, 1, 2), *[(False, True)] * 2):
         size = int(rng.integers(32, 20_000))
         filter = Filter(width, lanes, int(rng.choice([0, 1, 5, 16, 33, 130, 99_999])), *steps)
         data, base, result = rng.bytes(size), rng.bytes(size), memoryview(bytearray(size))
@@ -34,7 +38,7 @@ def test_any_bytes_survive_any_filter(rng, width, lanes):
 
 KINDS = {
     "grey frame": (lambda rng: samples.photographed(samples.scene(244, 324), rng), 2.0),
-    "colour frame": (lambda rng: samples.colour(240, 320, rng), 2.1),
+    "colour frame": (lambda rng: samples.colour(240, 320, rng), 2.0),
     "pixels as floats": (lambda rng: samples.colour(120, 160, rng).astype("f4") / 255, 7.5),
     "smooth floats": (lambda _: samples.field(256, 256), 5),
     "random floats": (lambda rng: rng.random(50_000, "f4"), 1.2),
@@ -56,7 +60,7 @@ def test_filters_suit_the_data(rng, kind, direction):
 def test_rows_are_found_even_in_a_piece_of_a_frame(rng, width):
     data = samples.colour(150, width, rng).tobytes()[1000:-77]
     chosen = choose(data, None, 0, 1e6, Compressor()).filter
-    assert (chosen.width, chosen.lanes, chosen.row) == (1, 3, width)
+    assert (chosen.width, chosen.lanes, row_length(data, chosen)) == (1, 3, width)
 
 
 def test_a_still_scene_is_predicted_from_the_last_frame_even_in_a_new_buffer(rng):
@@ -66,14 +70,63 @@ def test_a_still_scene_is_predicted_from_the_last_frame_even_in_a_new_buffer(rng
     assert max(sizes[1:]) < 0.5 * texture.size
 
 
-@pytest.mark.parametrize("lanes", [1, 3])
-def test_a_camera_that_pans_is_followed(rng, lanes):
-    wire = Wire()
-    light = samples.scene(300, 400)[..., None] * [1, 0.8, 0.6][:lanes]
-    texture = light + rng.normal(0, 8, light.shape)
-    views = [texture[y : y + 240, x : x + 320] for y, x in ((9, 9), (11, 14), (8, 15), (8, 5))]
-    sizes = [wire.upload(samples.photographed(view, rng).tobytes(), key=1) for view in views]
-    assert max(sizes[1:]) < 0.75 * sizes[0]
+@pytest.mark.parametrize("filter", bytewise.FILTERS)
+def test_filters_without_numpy_give_the_same_planes(rng, filter):
+    for size in (12, 4099, 30_001):
+        data = rng.bytes(size)
+        assert bytewise.apply(filter, data) == list(map(bytes, filters.apply(filter, data, None)))
+
+
+def photographs():
+    """Real ones, whole and in pieces. Some are noisy, or all leaves."""
+    for picture in load_sample_images().images:
+        for piece in (picture, picture[150:300, :200], picture[-100:, -120:]):
+            yield from (piece, piece[..., 1], np.pad(piece, ((0, 0), (0, 0), (0, 1))))
+
+
+@pytest.mark.parametrize("loaded", [True, False])
+def test_no_photograph_goes_raw_on_a_slow_link(loaded):
+    ratios = []
+    for picture in photographs():
+        wire = Wire(rate=1.25e6, round_trip=0.04)
+        wire.client.encoder.codecs.loaded = loaded
+        ratios.append(picture.size / wire.upload(picture.tobytes()))
+    assert min(ratios) > 1.03
+    assert geometric_mean(ratios[::3]) > (1.9 if loaded else 1.3)
+
+
+@pytest.mark.parametrize("direction", [Wire.upload, Wire.download])
+@pytest.mark.parametrize("kind", ["f4", "f8"])
+def test_sparse_floats_go_by_pcodec_to_a_peer_that_has_it(rng, direction, kind, monkeypatch):
+    values = np.maximum(rng.standard_normal(50_000, "f4"), 0).astype(kind)
+    odd = values.view(f"u{values.itemsize}")[::500]  # NaNs with payloads, and negative zeros.
+    odd[::2], odd[1::2] = ~np.arange(50, dtype=odd.dtype), 1 << 8 * values.itemsize - 1
+
+    def sent():
+        wire = Wire()
+        wire.flow()
+        return direction(wire, values.tobytes())
+
+    with_it = sent()
+    monkeypatch.setattr("outboard.protocol.end.installed", lambda _: False)
+    assert with_it < 0.95 * sent()
+
+
+def test_changed_blocks_and_simple_filters_do_not_wait_for_numpy():
+    script = """if True:
+        import os, sys
+        from outboard.protocol.coding import Encoder
+        from outboard.protocol.messages import encode
+        encoder, noise = Encoder(1 << 24, lambda: 0.0, None), os.urandom(100_000)
+        encoder.codecs.loaded = False
+        ramp = b"".join((n * 3).to_bytes(4, "little") for n in range(20_000))
+        for data in (noise, b"changed" + noise[7:], ramp):
+            print(len(encode(encoder.payload(memoryview(data), 1, 0, 1e7))))
+        print(int("numpy" in sys.modules))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script])
+    _, changed, ramp, imported = map(int, printed.split())
+    assert (changed < 500, ramp < 8000, imported) == (True, True, 0)
 
 
 @pytest.mark.parametrize("direction", [Wire.upload, Wire.download])
@@ -112,10 +165,10 @@ def test_a_thousand_launches_shrink():
 
 def test_filters_wait_until_the_peer_has_loaded_them():
     wire, ramp = Wire(rate=1e7, round_trip=0.005), np.arange(50_000, dtype=np.uint32)
-    wire.client.encoder.filters_loaded = False
+    wire.client.encoder.codecs.loaded = False
     plain = wire.download(ramp.tobytes())
-    assert wire.client.encoder.filters_wanted
-    wire.client.encoder.filters_loaded = True
+    assert wire.client.encoder.codecs.wanted
+    wire.client.encoder.codecs.loaded = True
     assert 10 * wire.download((3 * ramp).tobytes()) < plain < ramp.nbytes
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from outboard.protocol import filters
 from outboard.protocol.filters import Words
-from outboard.protocol.planes import Compressor, rotated
+from outboard.protocol.planes import Compressor
 from outboard.protocol.records import Filter
 
 _LAYOUTS = {
@@ -29,25 +29,24 @@ _LAYOUTS = {
 
 _ROWS = range(16, 4200)
 _BANDS, _BAND_ROWS, _BAND_BYTES = 3, 16, 512
-_FARTHEST = 12  # Pixels that a picture may move between frames.
 _STRIPS, _STRIP_BYTES = 6, 48 * 48
 _GOLDEN = (np.arange(1, 4097) * (math.sqrt(5) - 1) / 2) % 1  # Spread evenly, but with no period.
 
 
-class Choice(NamedTuple):
+class Coding(NamedTuple):
     filter: Filter | None
     thorough: bool
     ratio: float
     """Bytes out for each byte in."""
-    moving: Filter | None = None
-    """The pixels and rows of a picture whose `motion` must be found anew for each payload."""
+    word: int = 1
+    """The size of the scalars that the data seems to hold."""
 
     def cost(self) -> float:
         """Seconds to code and decode one byte on a recent desktop core."""
         nanoseconds = 0.4 + 1.2 * self.ratio + self.thorough * (3 + 30 * self.ratio)
         if filter := self.filter:
             nanoseconds += 0.5 * (filter.width > 1) + 0.5 * (filter.lanes > 1)
-            steps = 2.0 * filter.across + 0.7 * filter.down + 1.8 * filter.pyramid
+            steps = 2.0 * filter.across + 0.7 * filter.down
             nanoseconds += steps / filter.width + 0.1 * (filter.colour + filter.temporal)
         return nanoseconds * 1e-9
 
@@ -55,61 +54,62 @@ class Choice(NamedTuple):
 class _Trial:
     """Filters compared on one sample."""
 
-    def __init__(self, sample: bytes, base: bytes | None, rate: float, squeeze: Compressor) -> None:
-        self._sample, self._base, self._rate, self._squeeze = sample, base, rate, squeeze
+    def __init__(
+        self, sample: bytes, base: bytes | None, rate: float, compress: Compressor
+    ) -> None:
+        self._sample, self._base, self._rate, self._compress = sample, base, rate, compress
 
-    def choice(self, filter: Filter | None, *, thorough: bool = False) -> Choice:
+    def coding(self, filter: Filter | None, *, thorough: bool = False) -> Coding:
         planes = filters.apply(filter, self._sample, self._base) if filter else [self._sample]
-        size = sum(len(self._squeeze(plane, thorough=thorough)) for plane in planes)
-        return Choice(filter, thorough, size / len(self._sample))
+        size = sum(len(self._compress(plane, thorough=thorough)) for plane in planes)
+        return Coding(filter, thorough, size / len(self._sample))
 
-    def best(self, *choices: Choice) -> Choice:
-        return min(choices, key=lambda choice: choice.ratio / self._rate + choice.cost())
+    def best(self, *codings: Coding) -> Coding:
+        return min(codings, key=lambda coding: coding.ratio / self._rate + coding.cost())
 
 
 def choose(
-    data: bytes, base: bytes | None, element: int, rate: float, squeeze: Compressor
-) -> Choice:
+    data: bytes, base: bytes | None, element: int, rate: float, compress: Compressor
+) -> Coding:
     strips = _strips(data)
-    trial = _Trial(strips, base and _strips(base), rate, squeeze)
+    trial = _Trial(strips, base and _strips(base), rate, compress)
     # Signed floats are no more alike at their own size than at any other, so they are always tried.
     scalars = [Filter(4), Filter(8), *_LAYOUTS.get(element, [])[:1]]
     layouts = dict.fromkeys(_LAYOUTS[_pixel_size(strips)] + scalars)
-    flat = [trial.choice(replace(layout, across=n)) for layout in layouts for n in (0, 1)]
-    layout = replace(trial.best(*flat).filter or Filter(), across=0)
+    flat = [trial.coding(replace(layout, across=n)) for layout in layouts for n in (0, 1)]
+    flat += [
+        trial.coding(replace(layout, across=1, colour=True))
+        for layout in layouts
+        if layout.lanes > 2
+    ]
+    layout = replace(trial.best(*flat).filter or Filter(), across=0, colour=False)
 
     candidates = [layout, replace(layout, across=1)]
-    if layout.width > 1:
-        candidates.append(replace(layout, across=2))
     if base:
-        candidates += [replace(filter, temporal=True) for filter in candidates[:2]]
-    moving = None
-    if row := _row_length(data, layout):
-        grid = replace(layout, row=row)
-        if base and (shift := motion(data, base, grid)):
-            base, moving = rotated(base, shift), grid
+        candidates += [replace(filter, temporal=True) for filter in candidates]
+    if row := row_length(data, layout):
         pixel = layout.width * layout.lanes
         tile = min(row, max(64, _BAND_BYTES // pixel))
         shape = (row * pixel, tile * pixel)
         trial = _Trial(
-            _tiles(data, *shape, pixel), base and _tiles(base, *shape, pixel), rate, squeeze
+            _tiles(data, *shape, pixel), base and _tiles(base, *shape, pixel), rate, compress
         )
         rows = replace(layout, row=tile)
-        candidates += [replace(rows, pyramid=True), replace(rows, across=1, down=1)]
+        candidates.append(replace(rows, across=1, down=1))
         if layout.width > 1:
             candidates.append(replace(rows, across=2, down=2))
         if base and layout.width > 1:
             candidates.append(replace(rows, across=1, down=1, temporal=True))
 
-    best = trial.best(trial.choice(None), *map(trial.choice, candidates))
+    best = trial.best(trial.coding(None), *map(trial.coding, candidates))
     if best.filter and layout.lanes >= 3:
-        best = trial.best(best, trial.choice(replace(best.filter, colour=True)))
+        best = trial.best(best, trial.coding(replace(best.filter, colour=True)))
     # Only a slow link can repay a thorough search for matches.
     if best._replace(thorough=True).cost() - best.cost() < best.ratio / 3 / rate:
-        thorough = [trial.choice(filter, thorough=True) for filter in {best.filter, None}]
+        thorough = [trial.coding(filter, thorough=True) for filter in {best.filter, None}]
         best = trial.best(best, *thorough)
-    if best.filter and best.filter.temporal:
-        best = best._replace(moving=moving)
+    # Floats that are mostly zeros show no layout.
+    best = best._replace(word=layout.width if best.filter else max(layout.width, 4))
     if best.filter and best.filter.row:
         return best._replace(filter=replace(best.filter, row=row))
     return best
@@ -145,22 +145,7 @@ def _pixel_size(sample: bytes) -> int:
     return next(size for size in unlike if unlike[size] <= 1.04 * min(unlike.values()))
 
 
-def motion(data: bytes, base: bytes, grid: Filter) -> int:
-    """The rotation of `base`, in bytes, that lays its picture over the one in `data`."""
-    new, old = _lane(data, grid), _lane(base, grid)
-    steps = np.arange(-_FARTHEST, _FARTHEST + 1)
-    shifts = (steps[:, None] * grid.row + steps).ravel()
-    reach = int(shifts[-1])
-    if len(new) <= 2 * reach:
-        return 0
-    places = (_GOLDEN[:512, None] * (len(new) - 2 * reach)).astype(np.intp) + reach
-    for count, keep in ((40, 24), (512, 1)):
-        some = places[:count]
-        shifts = shifts[np.argsort(_unlikeness(old[some + shifts], new[some]))[:keep]]
-    return int(shifts[0]) * grid.width * grid.lanes % len(base)
-
-
-def _row_length(data: bytes, layout: Filter) -> int:
+def row_length(data: bytes, layout: Filter) -> int:
     """Try every length at a few places, then the best lengths at more. 0 if there are no rows."""
     lane = _lane(data, layout)
     longest = min(_ROWS.stop, len(lane) // _BAND_ROWS)

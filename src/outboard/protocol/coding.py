@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from outboard.config.limits import CONTENT_BYTES, CONTENT_ENTRIES, KIB, MESSAGE_BYTES
+from outboard.protocol.codecs import Codecs
 from outboard.protocol.messages import ProtocolError
 from outboard.protocol.records import Payload
 
@@ -75,9 +76,7 @@ class Index:
 
 class Encoder:
     def __init__(self, copies: int, clock: Callable[[], float], index: Index | None) -> None:
-        self.filters_loaded = self.peer_filters_loaded = True
-        """Set to False while importing them would hold up a payload."""
-        self.filters_wanted = False
+        self.codecs = Codecs()
         self._copies = Copies(copies)
         self._clock = clock
         self._index = index
@@ -123,11 +122,8 @@ class Encoder:
     ) -> Payload:
         from outboard.protocol.packing import Packer
 
-        self._packer = self._packer or Packer(self._clock)
-        warm = self.filters_loaded and self.peer_filters_loaded
-        packed = self._packer.pack(plain, data, old, element, rate, warm)
-        self.filters_wanted |= self._packer.filters_wanted
-        return packed
+        self._packer = self._packer or Packer(self._clock, self.codecs)
+        return self._packer.pack(plain, data, old, element, rate)
 
 
 class Decoder:

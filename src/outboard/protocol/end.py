@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from outboard.config.limits import KIB, MESSAGE_BYTES, MIB
 from outboard.protocol.arena import Arena
+from outboard.protocol.codecs import installed
 from outboard.protocol.coding import Decoder, Encoder, Index
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import ProtocolError
@@ -101,7 +102,7 @@ class End(ABC):
         """The next bytes to write. A frame is coded only now, for the link as it now is."""
         outbox = self.outbox
         if not outbox.unwritten:
-            news = self._has_news or self._told_loaded != self.encoder.filters_loaded
+            news = self._has_news or self._told_loaded != self.encoder.codecs.loaded
             if self._report_due or (news and self._news_matters()):
                 self._report()
             elif not self._waiting:
@@ -153,8 +154,9 @@ class End(ABC):
         self._report_due = self._has_news = False
         self._told_rate, self._told_lag = self.meter.rate, self.meter.lag
         lag = self.meter.lag if self.meter.lag < math.inf else None
-        self._told_loaded = self.encoder.filters_loaded
-        self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding), self._told_loaded))
+        self._told_loaded = self.encoder.codecs.loaded
+        codecs = self._told_loaded, self._told_loaded and installed("pcodec")
+        self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding), *codecs))
 
     def _put_frame(self, frame: Frame) -> None:
         body, at, size, room, count, key, element = frame
@@ -221,13 +223,14 @@ class End(ABC):
     def _unpack(self, payload: Payload) -> bytes | None:
         copy = self._decoder.payload(payload, self.arena.slice(self._place, payload.size))
         self.plain_received += payload.size
-        self.encoder.filters_wanted |= payload.planes is not None
+        self.encoder.codecs.wanted |= payload.planes is not None
         self.meter.decoded(self._clock() - self.heard)
         return copy
 
     def _take_report(self, report: Report, now: float) -> None:
         self._reviewed = True
-        self.encoder.peer_filters_loaded = report.filters_loaded
+        self.encoder.codecs.peer_loaded = report.filters_loaded
+        self.encoder.codecs.peer_has_pcodec = report.has_pcodec
         if report.lag is not None:
             self._peer_lag = report.lag
         if not report.rate:

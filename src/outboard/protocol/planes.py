@@ -7,10 +7,6 @@ from outboard.protocol.messages import ProtocolError
 Bytes = bytes | memoryview
 
 
-def rotated(data: bytes, shift: int) -> bytes:
-    return data[shift:] + data[:shift]
-
-
 class Compressor:
     def __init__(self) -> None:
         # In noise, a short match costs more than the bytes that it stands for.

@@ -72,8 +72,6 @@ class Filter(Value, omit_defaults=True, frozen=True):
     across: Literal[0, 1, 2] = 0
     down: Literal[0, 1, 2] = 0
     """How many times differences are taken along rows, and along columns."""
-    pyramid: bool = False
-    """Whether pixels are predicted from neighbours on all sides, which averages noise away."""
     colour: bool = False
     """Whether each lane's error is predicted from that of the second lane."""
     temporal: bool = False
@@ -94,13 +92,13 @@ class Payload(Value, omit_defaults=True, frozen=True):
     base: Natural = 0
     """The name of a kept copy that `changed` and `Filter.temporal` refer to."""
     changed: bytes | None = None
-    """A plane with one bit for each block of the base. `planes` hold only the marked blocks."""
+    """A plane with a byte for each block of the base. `planes` hold only the marked blocks."""
     palette: Annotated[bytes, Meta(max_length=1024)] | None = None
     """Four-byte values. `planes` hold one byte for each word: the index of its value."""
-    shift: Size = 0
-    """Bytes by which the base is rotated before it is subtracted, to follow a camera that pans."""
     digest: Annotated[bytes, Meta(min_length=32, max_length=32)] | None = None
     """Stands for bytes that the client believes are in the content cache."""
+    floats: Literal[0, 4, 8] = 0
+    """If not 0, the one plane is pcodec's code for floats of this width."""
 
 
 # The stream
@@ -134,6 +132,7 @@ class Report(Record, tag=1):
     padding: bytes = b""
     filters_loaded: bool = True
     """Whether the sender can undo a filter without first waiting for an import."""
+    has_pcodec: bool = False
 
 
 class Miss(Record, tag=2):

@@ -74,7 +74,7 @@ class _ClientSession:
         copies = settings.load().memory // 8  # A quarter, shared by the two directions.
         arena = Arena(spawn.inherited_memory())
         self._end = ClientEnd(arena, time.monotonic, os.urandom(16), copies, self._index)
-        self._end.encoder.filters_loaded = False
+        self._end.encoder.codecs.loaded = False
         self._pipe = Pipe(channel, self._end, dialler.wakeup)
         self._state = Client.STARTING
         self._entered = self._attached = time.monotonic()
@@ -242,10 +242,10 @@ class _ClientSession:
 
         def load() -> None:
             preload_codecs()
-            encoder.filters_loaded = True
+            encoder.codecs.loaded = True
 
         slow = self._end.inbox.total and self._end.round_trip > _SLOW_ROUND_TRIP
-        if not self._loading and (slow or encoder.filters_wanted):
+        if not self._loading and (slow or encoder.codecs.wanted):
             self._loading = True
             threading.Thread(target=load, daemon=True).start()
 

@@ -3,6 +3,7 @@
 import importlib
 
 from outboard.config.limits import MIB
+from outboard.protocol.codecs import installed
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -15,6 +16,6 @@ def preload_codecs() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_MMAP_THRESHOLD, 4 * MIB)
         mallopt(_TRIM_THRESHOLD, 16 * MIB)
-    for name in ("packing", "choosing", "reductions"):
+    for name in ("packing", "choosing", "palette", *["floats"] * installed("pcodec")):
         importlib.import_module(f"outboard.protocol.{name}")
     importlib.import_module("blake3")
