@@ -3,6 +3,7 @@
 import gc
 import os
 import socket
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from outboard.server.server import Server, check_confinement
 from outboard.server.session import Session
 from outboard.transport.probe import probe
 from outboard.worker import confine
+from tests.conftest import OUTBOARD, environment, serving
 from tests.transport.remote import Remote, eventually
 from tests.worker.peer import launch
 
@@ -130,6 +132,26 @@ def test_a_quota_is_read_as_typed_or_refused(name, typed, value):
             READERS[name](typed)
     else:
         assert READERS[name](typed) == value
+
+
+def test_limits_come_from_flags_variables_and_the_settings_file(tmp_path):
+    (tmp_path / "settings.toml").write_text("token_sessions = 1\n")
+    with (
+        serving(tmp_path) as server,
+        Remote(server, tmp_path),
+        Remote(server, tmp_path, wait=False) as second,
+    ):
+        eventually(lambda: second.listen(20) or "limit on sessions" in second.absences[-1])
+    for flags, variables, origin in (
+        (["--kernel-time", "soon"], {}, "--kernel-time"),
+        ([], {"OUTBOARD_TOKEN_DISK": "3"}, "OUTBOARD_TOKEN_DISK"),
+    ):
+        command, env = (
+            [*OUTBOARD, "serve", "--listen", "127.0.0.1:0", *flags],
+            environment(tmp_path, **variables),
+        )
+        refused = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+        assert (refused.returncode, refused.stderr.split(": ")[1]) == (1, origin)
 
 
 def test_a_server_that_is_still_trying_its_devices_says_so(home):

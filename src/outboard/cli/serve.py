@@ -35,6 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="serve other machines even though this kernel has no Landlock",
     )
+    limit = parser.add_argument_group("limits").add_argument
+    limit("--kernel-time", metavar="TIME", help="for one command (default: none)")
+    limit("--orphan-time", metavar="TIME", help="to keep a silent client's session (default: 1 h)")
+    limit("--token-sessions", metavar="N", help="at one time, for each token (default: 64)")
+    limit("--token-memory", metavar="SIZE", help="for one token's workers (default: 75%%)")
+    limit("--token-disk", metavar="SIZE", help="for one token's caches (default: 4 GiB)")
     nano_links.configure(parser)
 
 
@@ -46,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         announce=arguments.announce,
         ray=arguments.ray,
     )
-    quotas = Quotas()
+    quotas = settings.load_quotas(**{name: getattr(arguments, name) for name in Quotas._fields})
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The filters need numpy, but not its thread pool.
     if chosen.announce:
         _check_reachable(chosen.listen)
