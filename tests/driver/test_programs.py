@@ -224,6 +224,10 @@ def test_includes_mean_the_clients_files(api, tmp_path, monkeypatch):
         "# /* a\n b */ include /* c */ <seven.h> // d",
         '/* a\n b */ #include "seven.h"',
         '%:include "seven.h"',
+        "#define Q(x) #x\n#define NAME(a, b) Q(a##b.h)\n#include NAME(sev, en)",
+        "#define Q(x) #x\n#define NAME(a) Q(a##en.h)\n"
+        "#if __has_include(NAME(sev))\n#define SEVEN 7\n#endif",
+        '#define NAME "FOLDER/seven.h"\n#if __has_include(NAME)\n#define SEVEN 7\n#endif',
         '??=include ??/\n"seven.h"',
         '#define NAME \\\n "seven.h" /* a */\n#include \\\n NAME',
         '#if __has_include( \\\n"seven.h")\n#define SEVEN 7\n#endif',
@@ -232,6 +236,7 @@ def test_includes_mean_the_clients_files(api, tmp_path, monkeypatch):
 )
 def test_an_include_is_found_however_it_is_spelled(api, tmp_path, directive):
     write(tmp_path, {"seven.h": "#define SEVEN 7"})
+    directive = directive.replace("FOLDER", str(tmp_path))
     source = f"{directive}\nenum {{ ANSWER = 100 * SEVEN + __LINE__ }};{STORE}"
     lines = directive.count("\n") + 2
     assert api.result(api.program(source, f"-I {tmp_path}")) == 700 + lines

@@ -7,27 +7,22 @@ Conditions are not evaluated: a directive that names no file is left for the com
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
 
 from outboard.cl import text as source_text
 from outboard.config.limits import SOURCE_BYTES
+from outboard.driver.macros import Macros
 from outboard.protocol.messages import Unit
 
 # These are compiled on first use, which most programs never reach.
 _WORD = r"""(?:\\.|"[^"]*"|'[^']*'|\S)+"""
 _FOLDER_OPTION = rf"(?:^|\s+)-I\s*(?P<folder>{_WORD})|{_WORD}"
-_MACRO_OPTION = rf"(?<!\S)-D\s*(\w+)=({_WORD})"
+_MACRO_OPTION = rf"(?<!\S)-D\s*(\w+(?:\([^()]*\))?)=({_WORD})"
 _DIRECTIVE = rb"^(?:\xef\xbb\xbf)?(?>[ \t]|/\*[^\n]*?\*/)*#[ \t]*include\b[ \t]*"
 _LITERAL = rb"""(?m)(%s|__has_include[ \t]*\([ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)""" % _DIRECTIVE
 _COMPUTED = rb"(?m)(%s)([A-Za-z_][^\r\n]*?)(?=//|/\*|\r|$)" % _DIRECTIVE
 _CONDITION = rb"(?m)^[ \t]*#[ \t]*(?:el)?if\b(.*)"
-_COMPUTED_TEST = rb"__has_include\s*\(\s*\w"
+_COMPUTED_TEST = rb"(__has_include\s*\(\s*)(\w(?:[^()\n]|\((?:[^()\n]|\([^()\n]*\))*\))*)"
 _FILE_NAME = rb'(?<=")[^"]+(?=")|[\w./+-]+'
-_DEFINITION = rb"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+([^\r\n]*)"
-
-_EXPANSIONS = 64
 
 
 class TooLarge(Exception):
@@ -67,7 +62,7 @@ def _plainly(text: bytes) -> bytes:
 
     pieces, at = [], 0
     for line in source_text.lines(text):
-        if b"include" in source_text.spliced(line[0]):
+        if b"include" in line[0] or b"\n" in line[0]:
             plain = source_text.code(line[0])
             if wanted(plain) and wanted(plain) != wanted(line[0]):
                 pieces += [text[at : line.start()], plain, b"\n" * line[0].count(b"\n")]
@@ -89,9 +84,9 @@ class _Files:
         self._tests_computed = False
         self._defining: set[str] = set()
         """The texts whose macros have been read, which only a computed name calls for."""
-        self._macros: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        self._macros = Macros()
         for macro, value in re.findall(_MACRO_OPTION, options):
-            self._macros[macro.encode()].append(os.fsencode(_unquoted(value)))
+            self._macros.read(os.fsencode(f"#define {macro} {_unquoted(value)}"))
 
         # A computed include may use a macro from any file, so those come after the literal ones.
         read: list[tuple[str, str]] = []
@@ -118,13 +113,16 @@ class _Files:
 
         self.texts[name] = re.sub(_COMPUTED, rewrite, self.texts[name])
         if self._tests_computed:
+            self.texts[name] = re.sub(_COMPUTED_TEST, rewrite, self.texts[name])
             for condition in re.findall(_CONDITION, source_text.code(self.texts[name])):
                 self._offer(condition, path)
 
     def _offer(self, expression: bytes, includer: str) -> bytes | None:
         """Takes the files that macros may name. Gives the quoted name to use instead, if any."""
-        self._read_macros()
-        texts = islice(self._expansions(expression, frozenset()), _EXPANSIONS)
+        for name in sorted(self.texts.keys() - self._defining):
+            self._defining.add(name)
+            self._macros.read(source_text.code(self.texts[name]))
+        texts = self._macros.expansions(expression)
         words = {os.fsdecode(word) for text in texts for word in re.findall(_FILE_NAME, text)}
         for word in sorted(words):
             if not (found := self._find(word, includer)):
@@ -136,22 +134,6 @@ class _Files:
             else:  # The compiler makes the choice, and finds a file that leads to the copy.
                 self.texts.setdefault(os.path.normpath(word), b"#include %s\n" % copy)
         return None
-
-    def _read_macros(self) -> None:
-        for name in sorted(self.texts.keys() - self._defining):
-            self._defining.add(name)
-            for macro, value in re.findall(_DEFINITION, source_text.code(self.texts[name])):
-                self._macros[macro].append(value)
-
-    def _expansions(self, text: bytes, used: frozenset[bytes]) -> Iterator[bytes]:
-        """What `text` may become, with each definition of the plain macros in it."""
-        for word in re.finditer(rb'"[^"]*"|\w+', text):
-            if word[0] in self._macros and word[0] not in used and len(used) < _EXPANSIONS:
-                for value in dict.fromkeys(self._macros[word[0]]):
-                    expanded = text[: word.start()] + value.strip() + text[word.end() :]
-                    yield from self._expansions(expanded, used | {word[0]})
-                return
-        yield text
 
     def _find(self, wanted: str, includer: str) -> str | None:
         """A given header's name, or a file's absolute path."""
