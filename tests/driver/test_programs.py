@@ -165,6 +165,17 @@ def test_a_binary_carries_its_options_and_headers_and_still_needs_building(api, 
             load(api, damaged)
 
 
+def test_a_binary_that_version_0_1_stored_still_builds(api):
+    stored = (
+        b'Outboard program 1\n\xa2\xd4P \x93\x91\x93\xc4>#include "0~/a.h"\n'
+        b"kernel void k(global int *a) { *a = A + B; }"
+        b"\xa5-DB=2\x81\xa60~/a.h\xc4\x0c#define A 40\xa5build\xa0"
+    )
+    program = load(api, np.frombuffer(stored, np.uint8))
+    api.BuildProgram(program, [], None, None, None)
+    assert (api.result(program), binary_of(api, program).tobytes()) == (42, stored)
+
+
 def test_programs_link_through_a_library_and_given_headers_come_first(api, tmp_path):
     write(tmp_path, {"seven.h": "#define SEVEN 0"})
     name = ctypes.create_string_buffer(b"seven.h")

@@ -10,7 +10,7 @@ BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 # These are compiled on first use, which most programs never reach.
 _TRIGRAPHS = dict(zip(b"=/'()!<>-", b"#\\^[]|{}~", strict=True))
 _SPLICE = rb"(?:\\|\?\?/)[ \t]*(?:\r\n?|\n)"
-_LITERAL = rb"""(?:"(?:%s|\\.|[^"\\\r\n])*+"|'(?:%s|\\.|[^'\\\r\n])*+')""" % (_SPLICE, _SPLICE)
+_LITERAL = rb"""(?:"(?:%s|\\.|[^"\\\r\n])*+"?|'(?:%s|\\.|[^'\\\r\n])*+'?)""" % (_SPLICE, _SPLICE)
 _COMMENT = rb"/(?:%s)*(?:/(?:%s|[^\r\n])*+|\*(?s:.*?)(?:\*(?:%s)*/|\Z))" % ((_SPLICE,) * 3)
 _LINE = rb"""(?:[^\r\n\\/"'?]++|%s|%s|%s|[^\r\n])++""" % (_SPLICE, _COMMENT, _LITERAL)
 _HEADER_NAME = rb"(?<=include)[ \t(]*<[^>\r\n]*>"

@@ -131,6 +131,8 @@ class ImageArgument(Value, tag=1):
     channel_type: int
     extent: tuple[int, int, int]
     """Pixels, as clEnqueueReadImage's `region` would name the whole image."""
+    row_pitch: int = 0
+    """Only for a 2D image over a buffer, if its rows are not tightly packed after all."""
 
 
 class SamplerArgument(Value, tag=2):
