@@ -32,7 +32,7 @@ def run_schedule(seed: int) -> Counter[str]:
     world = World(
         local + servers, policy, kernels.answer if analysed else None, lineage_bytes=budget
     )
-    world.engine.journal = []
+    world.engine.output.journal = []
     host = Host(world)
 
     def revive(machine: Machine) -> None:
@@ -69,7 +69,7 @@ def run_schedule(seed: int) -> Counter[str]:
     clean = host.verify(errors_allowed=budget < 1 << 27 or crashes > 1)
 
     seen.update({"ended in an allowed error": not clean, "cuts": sum(pipe.cuts for pipe in pipes)})
-    for record in world.engine.journal:
+    for record in world.engine.output.journal:
         seen["members lost"] += isinstance(record, Changed) and record.what == "lost"
         seen["parts"] += isinstance(record, Ran) and record.share < 1
         reason = record.decision.reason if isinstance(record, Ran) and record.decision else ""

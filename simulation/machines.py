@@ -8,7 +8,8 @@ from emulator.profiles import Profile
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
-from outboard.protocol.frames import Frame, FrameReader
+from outboard.protocol.frames import Frame
+from outboard.protocol.steps import Slots
 from simulation.clock import Clock
 from simulation.links import Direct, Piped
 from simulation.worker import Crash, Device, Worker
@@ -23,12 +24,10 @@ class SimulatedChannel:
         self.unsent = bytearray()
         self.arrived: list[Frame] = []
         self.closed = False
-        self._reader = FrameReader()
 
-    def flush(self) -> None:
-        for frame in self._reader.feed(bytes(self.unsent)):
+    def send(self, *frames: Frame) -> None:
+        for frame in frames:
             self.take(frame)
-        self.unsent.clear()
 
     def take(self, frame: Frame) -> None:
         raise NotImplementedError
@@ -78,6 +77,7 @@ class Session(SimulatedChannel):
         self._machine = machine
         self._clock = clock
         self._arena = arena
+        self._slots = Slots()
         self._early: list[Frame] = []
         self._commands: deque[tuple[m.Command, Frame]] = deque()
         self._busy = self._crashed = self._ended = self._absent = False
@@ -126,7 +126,8 @@ class Session(SimulatedChannel):
             self._early.append(frame)
 
     def _at_worker(self, frame: Frame) -> None:
-        self._commands += [(command, frame) for command in m.decode_commands(frame.body)]
+        commands = self._slots.expand(m.decode_commands(frame.body))
+        self._commands += [(command, frame) for command in commands]
         if not self._busy:
             self._work([])
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.region import from_box, intervals, size
+from outboard.engine import events
 from outboard.protocol import messages as m
+from outboard.work.commands import copy
 from simulation import kernels
 from simulation.worker import Bytes
 from simulation.world import Ticket, World
@@ -30,38 +32,35 @@ class Host:
         self.build()
 
     def build(self) -> None:
-        self.program = self.engine.build(kernels.RECIPE, ticket := Ticket())
-        self.world.finish(ticket)
+        self.program = self.world.build(kernels.RECIPE)
 
     def create(self, size: int) -> Buffer:
-        buffer = self.engine.create(size)
+        buffer = self.world.create(size)
         self.model[buffer] = np.zeros(size, np.uint8)
         return buffer
 
     def release(self, buffer: Buffer) -> None:
         del self.model[buffer]
-        self.engine.release(buffer)
+        self.world.give(events.Release(buffer))
 
     def write(self, buffer: Buffer, region: m.Region, data: bytes) -> None:
-        self.engine.write(buffer, region, memoryview(data))
+        self.world.write(buffer, region, data)
         self._scatter(buffer, region, data)
 
     def fill(self, buffer: Buffer, start: int, end: int, pattern: bytes) -> None:
-        self.engine.fill(buffer, start, end, pattern, self._ticket())
+        self.world.give(events.Fill(buffer, start, end, pattern, self._ticket()))
         self._scatter(buffer, (start, end), pattern * ((end - start) // len(pattern)))
 
     def copy(self, source: Buffer, target: Buffer, a: m.Box, b: m.Box, shape: m.Shape) -> None:
-        self.engine.copy(source, target, a, b, shape, self._ticket())
+        self.world.give(events.Enqueue(copy(source, target, a, b, shape), self._ticket()))
         self._scatter(target, from_box(b, shape), self.gather(source, from_box(a, shape)))
 
     def launch(self, name: str, out: Buffer, source: Buffer, k: int = 3) -> Ticket:
         items = min(out.size, source.size) // 4
         value = k.to_bytes(4, "little")
-        arguments = (*[m.BufferArgument(each.id, 0, each.size) for each in (out, source)], value)
-        uses = ((0, out, 0, out.size, True), (1, source, 0, source.size, True))
-        geometry = (None, (items,), (16,))
-        signature = kernels.SIGNATURES[name]
-        self.engine.launch(self.program, signature, arguments, uses, *geometry, self._ticket())
+        self.tickets.append(
+            self.world.launch(self.program, name, (out, source), [value], (items,), (16,))
+        )
         if name != "fatal":
             text = kernels.run(name, [self.model[out], self.model[source], value], 0, items)
             self.printed += [text] if text else []
@@ -70,7 +69,7 @@ class Host:
     def read(self, buffer: Buffer, region: m.Region = (), *, wait: bool = True) -> Reading:
         region = region or (0, buffer.size)
         self.tickets.append(reading := Reading(self.gather(buffer, region)))
-        self.engine.read(buffer, region, memoryview(reading.got), reading)
+        self.world.give(events.Read(buffer, region, memoryview(reading.got), reading))
         if wait:
             self.world.finish(reading)
         return reading
@@ -81,13 +80,11 @@ class Host:
             self.read(buffer, wait=False)
         self.world.finish(*self.tickets)
         for ticket in self.tickets:
-            assert errors_allowed or not ticket.status, self.engine.said
+            assert errors_allowed or not ticket.status, self.world.said
             if isinstance(ticket, Reading) and not ticket.status:
                 assert ticket.got == ticket.expected, "a read gave the wrong bytes"
-        for buffer in self.engine.buffers:
-            buffer.check()
         clean = not any(ticket.status for ticket in self.tickets)
-        assert not clean or sorted(self.engine.printed) == sorted(self.printed)
+        assert not clean or sorted(self.world.printed.splitlines(True)) == sorted(self.printed)
         return clean
 
     def gather(self, buffer: Buffer, region: m.Region) -> bytes:
@@ -122,10 +119,12 @@ def random_program(host: Host, chance: Random, commands: int) -> None:
         (box, other), shape = rectangle(a, b)
         region = from_box(box, shape)
         kinds = {"launch": 10, "write": 4, "rewrite": 1, "read": 4, "fill": 1, "copy": 2}
-        kinds |= {"release": 1, "rebuild": 0.3, "sleep": 2, "tend": 1}  # type: ignore[dict-item]
+        kinds |= {"release": 1, "rebuild": 0.3, "sleep": 2, "tend": 1, "loop": 1.5}  # type: ignore[dict-item]
         match chance.choices(list(kinds), list(kinds.values()))[0]:
             case "launch":
                 host.launch(chance.choice(kernels.DETERMINISTIC), a, b, chance.getrandbits(32))
+            case "loop":
+                _loop(host, chance, a, b)
             case "write":
                 host.write(a, region, chance.randbytes(size(region)))
             case "rewrite":
@@ -148,8 +147,25 @@ def random_program(host: Host, chance: Random, commands: int) -> None:
                 if host.program.built.status:
                     host.program = old
                 else:
-                    host.engine.forget(old)
+                    host.world.give(events.Forget(old))
             case "sleep":
                 host.world.sleep(chance.expovariate(10))
             case "tend":
-                host.engine.transfers.growth = 1 << 40  # As if the run had been long.
+                host.engine.lineage.growth = 1 << 40  # As if the run had been long.
+
+
+def _loop(host: Host, chance: Random, a: Buffer, b: Buffer) -> None:
+    """A step that repeats, with values that change, and buffers that swap or are made anew."""
+    names = chance.choices(kernels.DETERMINISTIC, k=chance.randint(1, 4))
+    swapping, renewing, reading = (chance.random() < 0.5 for _ in range(3))
+    for turn in range(chance.randint(2, 5)):
+        middle = host.create(a.size) if renewing else b
+        for index, name in enumerate(names):
+            host.launch(name, *((a, middle) if index % 2 else (middle, a)), turn * (index % 3))
+        if reading:
+            host.read(a, (0, 16))
+        else:
+            host.world.finish(host.tickets[-1])
+        if renewing:
+            host.release(middle)
+        a, b = (b, a) if swapping else (a, b)

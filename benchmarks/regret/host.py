@@ -60,7 +60,7 @@ def sweep(program: Program) -> dict[str, float]:
     from outboard.driver.pool import pool
 
     def seconds(share: float, count: int) -> float:
-        pool.engine.placement.share = share
+        pool.engine.planner.share = share
         if program.workload.iterated:
             program.step()  # Its data moves to the new cut.
         return statistics.median(program.step() for _ in range(count))
@@ -103,7 +103,7 @@ def main(task: str, *words: str) -> None:
         from outboard.driver.pool import pool
         from outboard.planner.guess import UNTRAINED
 
-        pool.engine.placement.auto.estimator.model = UNTRAINED
+        pool.engine.planner.estimator.model = UNTRAINED
     name, n, stretch, launches = words[0], *map(int, words[1:])
     program = Program(Workload(name, n, stretch), queue)
     time.sleep(0.8)  # A program's own set-up. The server, the builds and the summary all arrive.

@@ -16,8 +16,9 @@ import numpy as np
 
 from benchmarks.regret.workloads import GROUP, Workload
 from emulator.profiles import Profile
-from outboard.engine.auto.shapes import SHARES
+from outboard.engine.events import Read
 from outboard.kernels.analyst import Analyst
+from outboard.planner.auto.shapes import SHARES
 from outboard.planner.guess import UNTRAINED
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
@@ -84,38 +85,35 @@ class Program:
         machines = [Machine(local), Machine(server, link)]
         name = "auto" if policy == "untrained" else policy
         answer = partial(_answer, workload)
-        self.world = World(machines, name, answer, **analyst)
+        self.world = World(machines, name, answer, checked=False, **analyst)
         self.engine = engine = self.world.engine
         if policy == "untrained":
-            engine.placement.auto.estimator.model = UNTRAINED
-        self._program = engine.build(_recipe(workload), Ticket())
+            engine.planner.estimator.model = UNTRAINED
+        self._program = self.world.build(_recipe(workload))
         self._seed = 0
         self._result = memoryview(bytearray(workload.out_bytes))
-        self._buffers = [engine.create(workload.out_bytes)]
+        self._buffers = [self.world.create(workload.out_bytes)]
         for data in (_input(workload, 0) or bytes(4), workload.table()):
-            self._buffers.append(engine.create(len(data)))
-            engine.write(self._buffers[-1], (0, len(data)), memoryview(data))
-        self.world.sleep(0.8)
+            self._buffers.append(self.world.create(len(data)))
+            self.world.write(self._buffers[-1], (0, len(data)), data)
+        self.world.sleep(0.8 - self.world.clock())
 
     def step(self) -> float:
-        workload, engine, buffers = self.workload, self.engine, self._buffers
+        workload, world, buffers = self.workload, self.world, self._buffers
         began = self.world.clock()
         self._seed += 1
         if data := b"" if workload.iterated else _input(workload, self._seed):
-            engine.write(buffers[1], (0, len(data)), memoryview(data))
+            world.write(buffers[1], (0, len(data)), data)
         values = [each.tobytes() for each in workload.values(self._seed)]
         _SEEDS[values[2]] = self._seed
-        arguments = (*[m.BufferArgument(each.id, 0, each.size) for each in buffers], *values)
-        uses = tuple((index, each, 0, each.size, True) for index, each in enumerate(buffers))
-        geometry = (None, (workload.n,) * 2, GROUP)
-        ticket = Ticket()
-        engine.launch(self._program, _signature(workload), arguments, uses, *geometry, ticket)
+        geometry = ((workload.n,) * 2, GROUP)
+        ticket = world.launch(self._program, workload.kernel, buffers, values, *geometry)
         if workload.iterated:
             buffers[:2] = buffers[1::-1]
         else:
-            engine.read(buffers[0], (0, workload.out_bytes), self._result, ticket := Ticket())
+            world.give(Read(buffers[0], (0, workload.out_bytes), self._result, ticket := Ticket()))
         self.world.finish(ticket)
-        assert not ticket.status, engine.said
+        assert not ticket.status, world.said
         return self.world.clock() - began
 
 

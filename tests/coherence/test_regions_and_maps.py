@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from outboard.coherence import region
 from outboard.coherence.blob import Blob, Pattern, copy_of
-from outboard.coherence.buffer import UNTOUCHED, Buffer
+from outboard.coherence.buffer import UNTOUCHED, Buffer, Piece
 from outboard.coherence.changes import changed
 from outboard.config.limits import MIB, REGION_INTERVALS
 from outboard.protocol.arena import Arena
@@ -37,16 +37,16 @@ def test_a_box_is_its_rows():
 @seeded
 @given(st.lists(st.tuples(spans, st.integers(1, 3)), max_size=12), regions)
 def test_a_map_knows_the_last_holder_of_each_byte(assignments, asked):
-    buffer, model = Buffer(1, 40), [UNTOUCHED] * 40
+    buffer, model = Buffer(40), [UNTOUCHED] * 40
     buffer.homes = 3
     for span, holders in assignments:
         start, end = sorted(span)
         if start < end:
-            buffer.assign(start, end, (holders, None, 0))
-            model[start:end] = [(holders, None, 0)] * (end - start)
+            buffer.assign(start, end, Piece(holders))
+            model[start:end] = [Piece(holders)] * (end - start)
     buffer.check()
     assert all(a != b for a, b in zip(buffer.pieces, buffer.pieces[1:], strict=False))
-    found = {n: piece for start, end, piece in buffer.within(asked) for n in range(start, end)}
+    found = {n: span.piece for span in buffer.within(asked) for n in range(span.start, span.end)}
     assert found == {n: model[n] for n in points(asked)}
 
 
@@ -56,8 +56,8 @@ def test_a_pattern_keeps_its_phase():
 
 def test_only_the_blocks_that_differ_count_as_changed():
     old = bytes(range(256)) * 256
-    buffer = Buffer(1, len(old))
-    buffer.assign(0, len(old), (1, Blob(old, len(old)), 0))
+    buffer = Buffer(len(old))
+    buffer.assign(0, len(old), Piece(1, Blob(old, len(old))))
     new = bytearray(old)
     assert changed(buffer, 0, memoryview(new)) == ()
     new[5000] ^= 1
@@ -67,12 +67,12 @@ def test_only_the_blocks_that_differ_count_as_changed():
 
 def test_a_sliver_does_not_keep_a_large_blob():
     arena = Arena(mmap.mmap(-1, 4 * MIB))
-    buffer = Buffer(1, MIB)
+    buffer = Buffer(MIB)
     buffer.hold((0, MIB), copy_of(b"x" * MIB, arena))
-    buffer.assign(4, MIB, (1, None, 0))
+    buffer.assign(4, MIB, Piece(1))
     buffer.unpin(3)
     assert arena.taken == 0
-    assert buffer.pieces[0][1].data == b"xxxx"
+    assert buffer.pieces[0].blob.data == b"xxxx"
 
 
 @seeded

@@ -6,8 +6,8 @@ from outboard.cl import constants as c
 from outboard.cl import extensions
 from outboard.driver import description, promises
 from outboard.driver.pool import pool
-from outboard.engine.promise import Usage
 from outboard.protocol.messages import Description, Parameter, Recipe, Signature, Unit
+from outboard.work.promise import Usage
 
 BASIC = "cl_khr_byte_addressable_store"
 

@@ -96,7 +96,7 @@ def test_a_buffer_must_have_a_possible_size(api, size):
 
 def test_released_objects_leave_nothing_behind(api):
     def counts():
-        return [*map(len, base._tables), len(pool.engine.buffers)]
+        return [*map(len, base._tables), len(pool.engine.directory.buffers)]
 
     before = counts()
     for _ in range(300):

@@ -16,7 +16,7 @@ def pool():
         for _ in range(servers):
             machines.append(Machine(device or kernels.device(1e-7, vendor), PROFILES["wifi"]))
         world = World(machines, policy, kernels.answer if analyst else None, **options)
-        world.engine.journal = []
+        world.engine.output.journal = []
         host = Host(world)
         world.sleep(0.2)
         return host

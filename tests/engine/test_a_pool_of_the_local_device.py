@@ -35,7 +35,7 @@ def test_a_read_gives_the_bytes_of_its_own_turn(host, wanted):
 
 def test_the_client_keeps_no_copy_of_what_it_reads(host):
     host.world.sleep(1)
-    arena, reading = host.engine.arena, host.read(host.buffer, wait=False)
+    arena, reading = host.world.arena, host.read(host.buffer, wait=False)
     assert 0 < arena.taken <= SIZE // 4
     host.world.finish(reading)
     assert (arena.taken, reading.got) == (0, reading.expected)

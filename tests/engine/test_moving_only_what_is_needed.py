@@ -6,7 +6,6 @@ from outboard.cl import constants as cl
 from outboard.config.limits import KIB, MIB
 from outboard.protocol import messages as m
 from simulation import kernels
-from simulation.world import Ticket
 
 SIZE = 256 * KIB
 
@@ -122,7 +121,7 @@ def test_three_members_share_a_launch(pool):
     assert host.verify()
     shares = {
         record.member: record.share
-        for record in host.engine.journal[-9:]
+        for record in host.engine.output.journal[-9:]
         if hasattr(record, "share")
     }
     assert shares == {0: 0.5, 1: 0.25, 2: 0.25}
@@ -133,23 +132,22 @@ def test_a_launch_with_no_room_anywhere_fails_with_one_line(pool):
     launch = host.launch("scale", host.create(MIB), host.create(MIB))
     host.world.finish(launch)
     assert launch.status == cl.OUT_OF_RESOURCES
-    assert len(host.engine.said) == 1
+    assert len(host.world.said) == 1
 
 
 def test_a_program_far_ahead_of_its_link_is_told_to_wait(pool):
     host = pool(analyst=False)
     a, b = host.create(64), host.create(64)
-    while not host.engine.crowded:
+    while not host.engine.congested:
         host.launch("accumulate", a, b)
-    host.world.wait(lambda: not host.engine.crowded)
+    host.world.wait(lambda: not host.engine.congested)
     assert host.verify()
 
 
 def test_a_source_past_the_limit_is_refused_on_the_client(pool):
     host = pool()
     sent = host.engine.members[0].sent
-    program = host.engine.build(m.Recipe((m.Unit(bytes(17 * MIB), ""),)), ticket := Ticket())
-    host.world.finish(ticket)
+    program = host.world.build(m.Recipe((m.Unit(bytes(17 * MIB), ""),)))
     assert program.built.status == cl.BUILD_PROGRAM_FAILURE
     assert "limit" in program.built.log
     assert host.engine.members[0].sent == sent
@@ -159,10 +157,7 @@ def test_a_source_past_the_limit_is_refused_on_the_client(pool):
 def test_a_group_past_the_kernels_stated_limit_goes_only_to_nvidia(pool, vendor, status):
     host = pool(analyst=False)
     host.engine.members[0].description.info.update(VENDOR_ID=vendor, MAX_WORK_GROUP_SIZE=1024)
-    a, ticket = host.create(SIZE), Ticket()
-    arguments = (*[m.BufferArgument(a.id, 0, SIZE)] * 2, bytes(4))
-    uses = ((0, a, 0, SIZE, True), (1, a, 0, SIZE, True))
-    signature = kernels.SIGNATURES["scale"]
-    host.engine.launch(host.program, signature, arguments, uses, None, (1024,), (512,), ticket)
+    a = host.create(SIZE)
+    ticket = host.world.launch(host.program, "scale", (a, a), [bytes(4)], (1024,), (512,))
     host.world.finish(ticket)
     assert ticket.status == status

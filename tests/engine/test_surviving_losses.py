@@ -4,13 +4,13 @@ from random import Random
 import pytest
 
 from outboard.cl import constants as cl
-from outboard.coherence import lineage, region
+from outboard.coherence import region
 from outboard.config.limits import KIB, MIB
+from outboard.engine.events import Received
 from outboard.protocol import messages as m
 from outboard.protocol.frames import Frame
 from simulation import faults, kernels
 from simulation.worker import Crash
-from simulation.world import Ticket
 
 SIZE = 128 * KIB
 
@@ -35,7 +35,7 @@ def test_a_replay_repeats_no_output(pool):
     host.world.finish(host.launch("speak", a, b))
     replace_server(host, 0)
     assert host.verify()
-    assert host.engine.printed == [b"1\n"]
+    assert host.world.printed == b"1\n"
 
 
 def test_a_replay_that_contradicts_what_the_program_saw_is_an_error(pool):
@@ -45,14 +45,15 @@ def test_a_replay_that_contradicts_what_the_program_saw_is_an_error(pool):
     host.read(out, (0, 4))
     replace_server(host, 1)
     assert host.read(out, (4, KIB)).status == cl.OUT_OF_RESOURCES
-    assert "different results" in host.engine.said[-1]
+    assert "different results" in host.world.said[-1]
 
 
 def test_a_replay_may_differ_where_the_program_saw_nothing(pool):
     host = pool()
     out = host.create(KIB)
     host.launch("rounded", out, host.create(KIB))
-    host.engine.transfers.fetch(out, (0, 4))
+    host.world.sleep(0)
+    host.engine.directory.fetch(out, (0, 4))
     host.world.sleep(1)
     replace_server(host, 1)
     host.world.sleep(1)
@@ -93,8 +94,7 @@ def test_a_program_that_always_crashes_the_compiler_fails_to_build(pool):
 
     host = pool(device=kernels.device()._replace(signatures=signatures))
     host.launch("scale", host.create(KIB), host.create(KIB))
-    program = host.engine.build(m.Recipe((m.Unit(b"poison", ""),)), ticket := Ticket())
-    host.world.finish(ticket)
+    program = host.world.build(m.Recipe((m.Unit(b"poison", ""),)))
     assert program.built.status == cl.BUILD_PROGRAM_FAILURE
     assert "crashed" in program.built.log
     assert host.verify()
@@ -108,7 +108,7 @@ def test_a_server_that_stays_away_is_an_error_after_a_bounded_wait(pool):
     before = host.world.clock()
     assert host.read(out).status == cl.OUT_OF_RESOURCES
     assert host.world.clock() - before == pytest.approx(5, abs=0.1)
-    assert len(host.engine.said) == 1
+    assert len(host.world.said) == 1
 
 
 def test_a_stream_keeps_its_lineage_short(pool):
@@ -119,7 +119,7 @@ def test_a_stream_keeps_its_lineage_short(pool):
         host.write(frame, (0, SIZE), number.to_bytes(4, "little") * (SIZE // 4))
         host.world.finish(host.launch("accumulate", total, frame))
         host.world.sleep(0.02)
-        heaviest = max(heaviest, lineage.weight(host.engine.transfers.log))
+        heaviest = max(heaviest, host.engine.lineage.weight)
     assert heaviest < 32 * MIB
     replace_server(host, 0)
     assert host.verify()
@@ -131,7 +131,7 @@ def test_a_large_result_that_is_read_again_and_again_is_held_once(pool):
     for _ in range(3):
         host.launch("accumulate", out, out)
         reading = host.read(out, wait=False)
-        assert host.engine.arena.taken == out.size
+        assert host.world.arena.taken == out.size
         host.world.finish(reading)
     assert host.verify()
 
@@ -143,7 +143,7 @@ def test_protection_stops_at_its_bound_and_says_so_once(pool):
         host.write(frame, (0, MIB), bytes([number]) * MIB)
         host.launch("accumulate", total, frame)
     host.world.finish(*host.tickets)
-    assert len(host.engine.said) == 1
+    assert len(host.world.said) == 1
     replace_server(host, 0)
     assert host.read(total).status == cl.OUT_OF_RESOURCES
 
@@ -157,9 +157,10 @@ def test_a_reply_that_does_not_fit_its_command_is_refused(pool, lie):
     host.launch("scale", out, host.create(KIB))
     reading = host.read(out, (0, 4), wait=False)
     host.world.sleep(0)
-    (notice,) = host.engine.receive(host.engine.members[0], Frame(m.encode([lie])))
-    assert notice.cause == "refused"
-    assert (reading.status, reading.got) == (None, bytes(4))
+    host.world.give(Received(0, [Frame(m.encode([lie]))]))
+    host.world.finish(reading)
+    assert host.engine.members[0].gone and "broke the protocol" in host.world.said[0]
+    assert (reading.status, reading.got) == (cl.OUT_OF_RESOURCES, bytes(4))
 
 
 def test_the_rows_of_a_rectangle_stay_few_entries_and_survive_a_loss(pool):
@@ -170,8 +171,8 @@ def test_the_rows_of_a_rectangle_stay_few_entries_and_survive_a_loss(pool):
     host.launch("accumulate", b, a)
     host.read(b, rows)
     host.write(b, rows[100:200], Random(1).randbytes(50 * 64))
-    host.engine.protection.compact()
-    assert len(host.engine.transfers.log) < 20
+    host.engine.executor.checkpoints.compact()
+    assert len(host.engine.lineage.log) < 20
     host.launch("accumulate", a, b)
     host.world.machines[0].crash()
     assert host.verify()

@@ -23,8 +23,8 @@ class Pool(Host):
             for index, each in enumerate(seconds)
         ]
         world = World(machines, policy, options.pop("answer", kernels.answer), **options)
-        self.journal = world.engine.journal = []
-        self.auto = world.engine.placement.auto
+        self.journal = world.engine.output.journal = []
+        self.auto = world.engine.planner
         if learned:
             self.auto.recall(learned)
         super().__init__(world)

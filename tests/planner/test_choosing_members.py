@@ -73,7 +73,7 @@ def test_nonsense_about_the_link_changes_no_result(figure):
     pool = Pool(0.05, 0.05)
     for total in (-5, 1 << 62, 0):
         pool.engine.members[1].link = m.Link(figure, figure, figure, total, -total, 7, total)
-        pool.auto.heard(pool.engine.members[1])
+        pool.auto.measured(1)
         assert pool.frame() < 0.1
     pool.verify()
 
@@ -97,7 +97,7 @@ def test_a_long_first_launch_whose_proof_is_late_is_placed_by_its_estimate():
     stronger = m.Description(kernels.device(1).describe().info | {"MAX_COMPUTE_UNITS": 20}, [])
     pool = Pool(2, 0.1, answer=answer, analysis_seconds=0.03)
     pool.engine.members[1].description = stronger
-    pool.auto.review()
+    pool.auto.changed()
     assert pool.frame() < 0.12
 
 

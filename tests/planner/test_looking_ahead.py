@@ -71,7 +71,7 @@ def test_a_pipeline_goes_to_the_server_whole_though_no_stage_would_alone():
 def test_losing_a_server_that_was_only_probed_replays_nothing():
     pool = Pool(0.03, 0.001, link="drone", size=1024 * KIB)
     server = pool.engine.members[1]
-    while server.idle or not server.downloads or server.downloads[0][1] is not server.probe:
+    while server.idle or not server.downloads or server.downloads[0].blob is not server.probe:
         pool.frame("total")
     pool.launch("accumulate", pool.out, pool.source)
     pool.world.machines[1].kill()

@@ -22,7 +22,7 @@ class Blob:
         self.waiters: list[Callable[[], None]] | None = None
         """Not None while the bytes are still to come from a member."""
         self.seen = False
-        """Whether the program has read from it."""
+        """Whether the program has read from it, or has come to depend on these very bytes."""
 
     def slice(self, offset: int, size: int) -> bytes | memoryview:
         return self.data[offset : offset + size]
@@ -67,7 +67,7 @@ class Pattern(Blob):
 
 
 ZEROS = Pattern(b"\0", 1)
-RUINED = Pattern(b"\0", 1, cl.OUT_OF_RESOURCES)
+LOST = Pattern(b"\0", 1, cl.OUT_OF_RESOURCES)
 """Stands where bytes were lost for good. Using them is an error; overwriting them is not."""
 
 

@@ -13,11 +13,12 @@ _PATIENCE = 8
 def changed(buffer: Buffer, start: int, new: memoryview) -> Region:
     """The blocks of a chunk that differ from what members hold, or that cannot be compared."""
     spans = []
-    for low, high, (holders, blob, origin) in buffer.within((start, start + len(new))):
-        if not holders or blob is None or blob.waiters is not None or blob.status:
+    for span in buffer.within((start, start + len(new))):
+        low, high, blob = span.start, span.end, span.piece.blob
+        if not span.piece.holders or blob is None or blob.waiters is not None or blob.status:
             spans.append((low, high))
         else:
-            differing = _differing(blob, low - origin, new[low - start : high - start])
+            differing = _differing(blob, span.offset, new[low - start : high - start])
             spans += [(low + a, low + b) for a, b in differing]
     return from_intervals(spans)
 

@@ -1,29 +1,30 @@
 """How to make again the bytes that only members hold.
 
-The lineage is a log of steps that members ran, and of bytes that the client came to know. Slicing
-it backwards from the bytes that are wanted gives the entries that matter. The same slice both
-keeps the log short and, after a loss, says what to replay. A checkpoint is just a download: it
-makes bytes known, and so cuts the slice there.
+The lineage is a log of what members computed, and of bytes that the client came to know. A slice of
+it is the part that matters for the present state. The same slice both keeps the log short and,
+after a loss, says what to replay. A checkpoint is just a download: it makes bytes known, and so
+cuts the slice there.
+
+A computation may give other bytes when it runs again. So a slice also holds every download that
+derives from a computation that it restores, with all that it takes to make that download again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from outboard.coherence.blob import Blob
-from outboard.coherence.buffer import UNTOUCHED, Buffer
+from outboard.coherence.buffer import UNTOUCHED, Buffer, Effect
 from outboard.coherence.region import Region, difference, from_intervals, intersection, union
 
-Effect = tuple[Buffer, Region, Region, Region]
-"""A buffer, the bytes that must be current beforehand, those that may be written, and those that
-surely are."""
-
 ENTRY_BYTES = 512
-"""Roughly what an entry costs in memory, beside its blob."""
+"""Roughly what an entry costs in memory, beside its blob or its commands."""
 
 
-class Step:
+class Computation:
     """Something that members run."""
 
     effects: tuple[Effect, ...]
+    weight = ENTRY_BYTES
     ended = False
 
 
@@ -31,6 +32,7 @@ class Known:
     """At this point in the log, a region equals a blob from `offset` on."""
 
     __slots__ = ("blob", "buffer", "made", "offset", "region")
+    weight = ENTRY_BYTES
 
     def __init__(
         self, buffer: Buffer, region: Region, blob: Blob, offset: int = 0, made: Region = ()
@@ -40,104 +42,194 @@ class Known:
         self.blob = blob
         self.offset = offset
         self.made = made
-        """The part that came from steps in the log, which a replay of them must reproduce."""
+        """The part that derives from computations in the log, which a replay must reproduce."""
 
 
-Entry = Step | Known
+Entry = Computation | Known
+
+
+class Lineage:
+    def __init__(self, protected: bool) -> None:
+        self.protected = protected
+        self.log: list[Entry] = []
+        self.growth = 0
+        """The bytes that it has gained since it was last compacted."""
+        self.nanoseconds = 0
+        """Device time since it was last considered for a checkpoint."""
+
+    def note(self, entry: Entry, size: int = 0) -> None:
+        if self.protected:
+            self.log.append(entry)
+            self.growth += entry.weight + size
+
+    @contextmanager
+    def aside(self, entries: list[Entry]) -> Iterator[None]:
+        """Meanwhile, what is noted goes to `entries` and not to the log."""
+        log, self.log = self.log, entries
+        try:
+            yield
+        finally:
+            self.log = log
+
+    def compact(self, live: Iterable[Buffer]) -> None:
+        self.log = sliced(self.log, live)
+        self.growth = 0
+
+    def take(self) -> list[Entry]:
+        """The log, for a replay that will write it anew."""
+        log, self.log = self.log, []
+        return log
+
+    def abandon(self) -> None:
+        self.protected, self.log, self.growth = False, [], 0
+
+    @property
+    def weight(self) -> int:
+        """The memory that it keeps alive."""
+        blobs = {entry.blob for entry in self.log if isinstance(entry, Known)}
+        return sum(entry.weight for entry in self.log) + sum(blob.size for blob in blobs)
+
+    def related(self, known: Known | None) -> tuple[dict[Buffer, Region], set[Blob]]:
+        """The present bytes, and the unseen downloads, that share an ancestor with an entry's.
+
+        With None, all that derive from any computation.
+        """
+        ancestors = set(range(len(self.log)))
+        if known:
+            needed = _Bytes({known.buffer: known.made})
+            ancestors = _backward(self.log, needed, {}, past_unseen=True)
+        derived = _Derived(self.log, ancestors)
+        return derived.present, derived.unseen
+
+
+class _Bytes(dict[Buffer, Region]):
+    """A set of bytes across buffers. No region in it is empty."""
+
+    def add(self, buffer: Buffer, region: Region) -> None:
+        before = self.get(buffer)
+        if region and region != before:
+            self[buffer] = union(before, region) if before else region
+
+    def remove(self, buffer: Buffer, region: Region) -> bool:
+        """True if that took any away."""
+        before = self.get(buffer)
+        if not (before and region):
+            return False
+        if left := region != before and difference(before, region):
+            self[buffer] = left
+        else:
+            del self[buffer]
+        return left != before
+
+    def meets(self, buffer: Buffer, region: Region) -> bool:
+        mine = self.get(buffer)
+        return bool(mine and region and (mine == region or intersection(mine, region)))
 
 
 def sliced(log: list[Entry], live: Iterable[Buffer]) -> list[Entry]:
-    """The shortest log that ends in the present state and finishes all unfinished work."""
-    needed: dict[Buffer, Region] = {}
+    """The shortest log that restores the present state, finishes all work, and can be checked."""
+    wanted = _Bytes()
     present: list[Entry] = []
     for buffer in live:
-        awaited = [(a, b) for a, b, (_, blob, _) in buffer if not blob or blob.waiters is not None]
-        _need(needed, buffer, from_intervals(awaited))
+        awaited = [s for s in buffer if not s.piece.blob or s.piece.blob.waiters is not None]
+        wanted.add(buffer, from_intervals((span.start, span.end) for span in awaited))
         present += _held(buffer)
 
+    # A download that nobody has seen takes the replay's bytes, so its ancestors are restored too.
+    replaced: dict[int, Region] = {}
+    while True:
+        kept = _backward(log, _Bytes(wanted), replaced)
+        derived = _Derived(log, kept)
+        if derived.replaceable == replaced:
+            break
+        replaced = derived.replaceable
+    # What runs only to reproduce a seen download leaves nothing behind, and needs no check itself.
+    if len(derived.downloads) > len(replaced):
+        kept = _backward(log, wanted, derived.downloads)
+
+    for index in kept:
+        if isinstance(entry := log[index], Known):
+            entry.made = derived.downloads.get(index, ())
+    return [log[index] for index in sorted(kept)] + present
+
+
+def _backward(
+    log: list[Entry], needed: _Bytes, checks: dict[int, Region], *, past_unseen: bool = False
+) -> set[int]:
+    """The entries that make the needed bytes, and those downloads' regions, and end all work."""
     kept: set[int] = set()
-    first_step = len(log)
     for index in range(len(log) - 1, -1, -1):
         entry = log[index]
         if isinstance(entry, Known):
-            if entry.blob.waiters is not None:
-                _need(needed, entry.buffer, entry.region)
-            elif entry.buffer not in needed or not _satisfy(needed, entry.buffer, entry.region):
+            if past_unseen and entry.made and not entry.blob.seen:
                 continue
-        elif entry.ended and not (needed and _wanted(needed, entry)):
+            if entry.blob.waiters is not None:
+                needed.add(entry.buffer, entry.region)
+            elif not needed.remove(entry.buffer, entry.region) and index not in checks:
+                continue
+            needed.add(entry.buffer, checks.get(index, ()))
+        elif entry.ended and not (
+            needed and any(needed.meets(each.buffer, each.writes) for each in entry.effects)
+        ):
             continue
         else:
-            first_step = index
-            for buffer, _, _, sure in entry.effects:
-                if sure and buffer in needed:
-                    _satisfy(needed, buffer, sure)
-            for buffer, needs, _, _ in entry.effects:
-                _need(needed, buffer, needs)
+            for effect in entry.effects:
+                needed.remove(effect.buffer, effect.sure)
+            for effect in entry.effects:
+                needed.add(effect.buffer, effect.needs)
         kept.add(index)
+    return kept
 
-    _attribute(log, kept, first_step)
-    return [log[index] for index in sorted(kept)] + present
+
+class _Derived:
+    """All that derives from some computations of a log."""
+
+    def __init__(self, log: list[Entry], sources: set[int]) -> None:
+        self.present = _Bytes()
+        """The bytes that do, at the log's end."""
+        self.downloads: dict[int, Region] = {}
+        """By index in the log, the part of each download that does."""
+        self.replaceable: dict[int, Region] = {}
+        self.unseen: set[Blob] = set()
+        """Those of them that nobody has seen. A seen one is checked, so it passes nothing on."""
+        present = self.present
+        first = min((n for n in sources if isinstance(log[n], Computation)), default=len(log))
+        for index in range(first, len(log)):
+            entry = log[index]
+            if isinstance(entry, Known):
+                self._follow(index, entry)
+            elif index in sources or (
+                present and any(present.meets(each.buffer, each.needs) for each in entry.effects)
+            ):
+                for effect in entry.effects:
+                    present.add(effect.buffer, effect.writes)
+            elif present:
+                for effect in entry.effects:
+                    present.remove(effect.buffer, effect.writes)
+
+    def _follow(self, index: int, known: Known) -> None:
+        blob, buffer = known.blob, known.buffer
+        made = known.made and intersection(known.made, self.present.get(buffer, ()))
+        self.present.remove(buffer, known.region)
+        if made and not blob.status:
+            self.downloads[index] = made
+            if not blob.seen:
+                self.replaceable[index] = made
+                self.unseen.add(blob)
+        if blob in self.unseen:
+            self.present.add(buffer, made or known.region)
 
 
 def _held(buffer: Buffer) -> list[Known]:
     """The client's copy. Rows that lie end to end in one blob make one entry, not one each."""
     runs: list[tuple[Blob, int, list[tuple[int, int]]]] = []
     open_runs: dict[tuple[Blob, int], list[tuple[int, int]]] = {}
-    for start, end, piece in buffer:
-        _, blob, origin = piece
-        if blob and blob.waiters is None and piece is not UNTOUCHED:
-            rows = open_runs.pop((blob, start - origin), None)
+    for span in buffer:
+        blob = span.piece.blob
+        if blob and blob.waiters is None and span.piece is not UNTOUCHED:
+            rows = open_runs.pop((blob, span.offset), None)
             if rows is None:
-                runs.append((blob, start - origin, rows := []))
-            rows.append((start, end))
-            open_runs[blob, end - origin] = rows
+                runs.append((blob, span.offset, rows := []))
+            rows.append((span.start, span.end))
+            open_runs[blob, span.offset + span.size] = rows
     return [Known(buffer, from_intervals(rows), blob, offset) for blob, offset, rows in runs]
-
-
-def _need(needed: dict[Buffer, Region], buffer: Buffer, region: Region) -> None:
-    before = needed.get(buffer)
-    if region and region != before:
-        needed[buffer] = union(before, region) if before else region
-
-
-def _satisfy(needed: dict[Buffer, Region], buffer: Buffer, region: Region) -> bool:
-    before = needed.pop(buffer)
-    if left := region != before and difference(before, region):
-        needed[buffer] = left
-    return left != before
-
-
-def _wanted(needed: dict[Buffer, Region], step: Step) -> bool:
-    for buffer, _, writes, _ in step.effects:
-        region = needed.get(buffer)
-        if region and (region == writes or intersection(region, writes)):
-            return True
-    return False
-
-
-def _attribute(log: list[Entry], kept: set[int], first_step: int) -> None:
-    """Narrow each download's `made` to what kept steps wrote last, and keep it if that is any."""
-    for index in kept:
-        if index < first_step and isinstance(entry := log[index], Known):
-            entry.made = ()
-    remade: dict[Buffer, Region] = {}
-    for index in range(first_step, len(log)):
-        entry = log[index]
-        if isinstance(entry, Known):
-            entry.made = intersection(entry.made, remade.get(entry.buffer, ()))
-            if entry.made:
-                kept.add(index)
-            if entry.buffer in remade:
-                _satisfy(remade, entry.buffer, entry.region)
-            continue
-        for buffer, _, writes, _ in entry.effects:
-            if index in kept:
-                _need(remade, buffer, writes)
-            elif buffer in remade:
-                _satisfy(remade, buffer, writes)
-
-
-def weight(log: list[Entry]) -> int:
-    """The memory that a log keeps alive."""
-    blobs = {entry.blob for entry in log if isinstance(entry, Known)}
-    return ENTRY_BYTES * len(log) + sum(blob.size for blob in blobs)

@@ -5,19 +5,22 @@ from pathlib import Path
 
 from outboard.config import paths, store
 from outboard.config.settings import Settings
-from outboard.engine.auto.policy import Auto
+from outboard.planner.auto.policy import Auto
 from outboard.planner.energy import RADIOS, Power
+from outboard.planner.interface import Planner
 from outboard.planner.learned import VERSION, Learned
 
 
-def recall(auto: Auto, settings: Settings) -> None:
+def recall(auto: Planner, settings: Settings) -> None:
+    assert isinstance(auto, Auto)
     auto.recall(_read())
     if auto.power:
         auto.power = Power(settings.watts, RADIOS[settings.radio])
 
 
-def keep(auto: Auto) -> None:
+def keep(auto: Planner) -> None:
     """Add to what is stored by now, since other programs may have run meanwhile."""
+    assert isinstance(auto, Auto)
     new = auto.conclude()
     if new.kernels:
         with contextlib.suppress(OSError), store.changing(_path()):

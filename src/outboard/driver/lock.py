@@ -7,6 +7,7 @@ a change.
 
 import gc
 from _thread import allocate_lock
+from collections.abc import Callable
 
 _lock = allocate_lock()
 _collecting = False
@@ -23,3 +24,21 @@ def release() -> None:
     if _collecting:
         gc.enable()
     _lock.release()
+
+
+def locked(function: Callable[..., object]) -> Callable[..., object]:
+    """`function` between `acquire` and `release`, written out because every call passes here."""
+
+    def call(*arguments: object) -> object:
+        global _collecting
+        _lock.acquire()
+        if _collecting := gc.isenabled():
+            gc.disable()
+        try:
+            return function(*arguments)
+        finally:
+            if _collecting:
+                gc.enable()
+            _lock.release()
+
+    return call

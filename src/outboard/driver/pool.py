@@ -7,22 +7,27 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.machinery import PathFinder
 from typing import Any, NamedTuple
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
+from outboard.coherence.buffer import Buffer
+from outboard.coherence.region import Region
 from outboard.config import pairings, settings
+from outboard.config.limits import INLINE_BYTES
 from outboard.config.say import UserError, say
 from outboard.driver import headstart
 from outboard.driver.builds import StoredBuilds
-from outboard.driver.peers import AnalystPeer, MemberPeer
+from outboard.driver.loop import ANALYST, Loop
 from outboard.driver.promises import adds_promises, shortfall
 from outboard.driver.pump import Pump
 from outboard.driver.recording import Recording
 from outboard.engine.engine import Engine
+from outboard.engine.events import Event, Write
 from outboard.engine.member import Member
+from outboard.planner.fixed import FixedPlanner
 from outboard.protocol.arena import Arena
 from outboard.protocol.messages import Description
 from outboard.transport import descriptions, spawn
@@ -46,6 +51,8 @@ class _Seat(NamedTuple):
 
 class Pool:
     engine: Engine
+    give: Callable[[Event], None]
+    """Hands the engine a command. Call `submitted` once the objects are in order again."""
     descriptions: list[Description]
     """Frozen at the start: those that the pooled device is described from, the local one first."""
     absent: list[Description]
@@ -58,7 +65,6 @@ class Pool:
     def __init__(self) -> None:
         self._pump: Pump | None = None
         self._recording: Recording | None = None
-        self._peers: list[MemberPeer | AnalystPeer] = []
         self.descriptions, self.absent, self.servers, self.shown = [], [], [], {}
 
     @cached_property
@@ -113,10 +119,10 @@ class Pool:
             self._open()
         members = self.engine.members
         self.wait(lambda: all(map(self._is_settled, members)))
-        known = [(each.description, each.state == "gone") for each in members if each.description]
+        known = [(each.description, each.gone) for each in members if each.description]
         self.descriptions = [description for description, gone in known if not gone]
         self.absent = [description for description, gone in known if gone]
-        self.servers = self.descriptions[not members[0].remote and members[0].state != "gone" :]
+        self.servers = self.descriptions[not members[0].remote and not members[0].gone :]
         if not self.descriptions:
             raise CLError(cl.DEVICE_NOT_AVAILABLE)
 
@@ -125,12 +131,12 @@ class Pool:
 
         A pool that goes on without a server promises what only the server has once it is there.
         """
-        if member.state != "joining":
+        if member.ready or member.gone:
             return True
         local = self.engine.members[0].description
         if member.description is None or local is None:
             return False
-        return member in self.engine.placement.expected or not adds_promises(
+        return member in self.engine.membership.expected or not adds_promises(
             member.description, local
         )
 
@@ -148,34 +154,36 @@ class Pool:
             time.monotonic,
             lineage_bytes=chosen.memory * 3 // 4,
             analyst=all(PathFinder.find_spec(name) for name in ("clang", "islpy")),
-            builds=StoredBuilds(),
+            cache=StoredBuilds(),
+            patience=chosen.patience,
+            admit=self._admit,
         )
-        if engine.placement.auto:
+        if not isinstance(engine.planner, FixedPlanner):
             from outboard.driver import costs  # Only a pool that plans pays for the import.
 
-            costs.recall(engine.placement.auto, chosen)
+            costs.recall(engine.planner, chosen)
         if os.environ.get("OUTBOARD_TAP") or os.environ.get("OUTBOARD_JOURNAL"):
             self._recording = Recording(engine)
-        for member in members:
-            peer = MemberPeer(engine, member, self._starter(member), self._admit, chosen.patience)
-            self._peers.append(peer)
+        self._loop = loop = Loop(engine, self._start, say, _print)
+        loop.ring()
         headstart.abandon()
-        self._peers.append(AnalystPeer(engine, partial(spawn.start, "outboard.worker.analyst")))
-        self._pump = pump = Pump(engine, self._peers)
+        self._pump = pump = Pump(loop)
         # The calls that every command makes go straight to the pump.
+        self.give = loop.give
         self.submitted = pump.submitted  # type: ignore[method-assign]
         if self._recording:
             self.wait = self._recording.timed(pump.wait)  # type: ignore[method-assign, assignment]
 
-    def _starter(self, member: Member) -> Callable[[], Channel]:
-        chosen = self._settings
-        if member.remote:
+    def _start(self, peer: int) -> Channel:
+        if peer == ANALYST:
+            return spawn.start("outboard.worker.analyst")
+        chosen, seat = self._settings, self._seats[peer]
+        if seat.remote:
             silence = chosen.patience if self.sole_server else _SILENCE_SECONDS
-            seat = self._seats[member.index]
             command = [headstart.COURIER, seat.server, str(silence), str(seat.device)]
         else:
             command = [headstart.WORKER, *(["--device", chosen.device] * bool(chosen.device))]
-        return partial(headstart.start, *command, memory=self._memory)
+        return headstart.start(*command, memory=self._memory)
 
     def _admit(self, member: Member, description: Description) -> str:
         """Remember a device. If it falls short of what the program was told, say how."""
@@ -190,17 +198,21 @@ class Pool:
         return ""
 
     def submitted(self) -> bool:
-        """Call after giving the engine a command. True if `crowded` is worth a look."""
+        """Call after giving the engine a command. True if `congested` is worth a look."""
         return False
 
     def flush(self) -> None:
         if self._pump:
             self._pump.flush()
 
-    def exchange(self) -> None:
-        """As `flush`, but safe in the middle of a command: no ticket is finished."""
-        if self._pump:
-            self._pump.exchange()
+    def write(self, buffer: Buffer, region: Region, source: memoryview) -> None:
+        if len(source) <= INLINE_BYTES:
+            self.give(Write(buffer, region, source))
+            return
+        for event in self.engine.executor.writer.events(buffer, region, source):
+            self.give(event)
+            if self._pump and self._loop.sent:
+                self._pump.exchange()
 
     def wait(self, done: Callable[[], bool], command: int = 0) -> None:
         """Block until `done()`, with the lock released meanwhile. `command` is for the journal."""
@@ -213,30 +225,35 @@ class Pool:
             self._pump.wake()
 
     @property
-    def crowded(self) -> bool:
-        return self.engine.crowded
+    def congested(self) -> bool:
+        return self.engine.congested
 
     def close(self) -> None:
         """The program is exiting. Members end when its sockets close."""
         if self._recording:
             self._recording.close()
-        if self._pump and self.engine.placement.auto:
+        if self._pump and not isinstance(self.engine.planner, FixedPlanner):
             from outboard.driver import costs
 
-            costs.keep(self.engine.placement.auto)
+            costs.keep(self.engine.planner)
 
     def forget(self) -> None:
         """In a forked child: let go of the parent's members, without touching what they share."""
-        for peer in self._peers:
-            if peer.channel:
-                peer.channel.close()
         if self._pump:
+            for channel in self._loop.channels.values():
+                channel.close()
             os.close(self._memory)
         if self._recording:
             self._recording.forget()
         headstart.abandon()
         self.__dict__.clear()
         Pool.__init__(self)
+
+
+def _print(text: bytes) -> None:
+    # As with C's printf, a closed output is not the kernel's failure.
+    with contextlib.suppress(OSError), open(1, "wb", closefd=False) as output:
+        output.write(text)
 
 
 pool = Pool()

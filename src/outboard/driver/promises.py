@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from outboard.driver.description import PRECISIONS, merge_info, strength, type_of, version
-from outboard.engine.promise import Promise, compiler, features, kind
 from outboard.protocol.messages import Description
+from outboard.work.promise import Promise, compiler, features, kind
 
 
 def promise(

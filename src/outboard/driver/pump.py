@@ -10,38 +10,24 @@ import _thread
 import os
 import select
 import time
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
 
-from outboard.config.say import say
 from outboard.driver import lock
-from outboard.engine.engine import Engine
-from outboard.transport.channel import Channel
+from outboard.driver.loop import Loop
+from outboard.engine.events import Flush
 from outboard.transport.spinning import Spinner
-
-_BATCH = 64
-"""Commands that go out without waiting for a flush."""
 
 _TICK = 0.001
 """How long commands lie unsent after the program has stopped adding to them."""
+
+_STEP_SECONDS = 0.004
+"""How long they do while it goes on adding."""
 
 _LINGER = 32
 """Idle ticks before the background thread dozes. Waking it costs the program a system call."""
 
 _NEVER = float("inf")
-
-
-class Peer(Protocol):
-    """A process that the pump talks to."""
-
-    channel: Channel | None
-    alarm: float
-
-    def send(self) -> None: ...
-    def receive(self) -> None: ...
-    def ring(self) -> None:
-        """Its alarm has come."""
-
+_FLUSH = Flush()
 
 Done = Callable[[], bool]
 Watch = tuple[dict[int, int], float]
@@ -80,43 +66,42 @@ class _Sleeper:
 
 
 class Pump:
-    def __init__(self, engine: Engine, peers: Sequence[Peer]) -> None:
-        self._engine = engine
-        self._peers = peers
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._engine = loop.engine
         self._leader, self._background = _Sleeper(), _Sleeper()
         self._leading: Done | None = None
         self._followers: dict[_thread.LockType, Done] = {}
         self._dozing = False
         self._submissions = self._waits = 0
+        self._counts = (0, 0), 0.0
         _thread.start_new_thread(self._tend, ())
 
     def submitted(self) -> bool:
         """The engine has been given a command. True if the program may be too far ahead."""
-        engine = self._engine
+        loop = self._loop
         self._submissions += 1
         if self._dozing:
             self._dozing = False
             self._background.ring()
-        for member in engine.members:
-            if member.bulky or len(member.outbox) >= _BATCH:
-                self.flush()
-                return True
-        if engine.finished:
-            self._deliver()
-            self.wake()
-        return bool(engine.backlog)
+        if loop.sent:
+            self.exchange()
+        elif not loop.finished:
+            return bool(self._engine.backlog)
+        loop.deliver()
+        self.wake()
+        return True
 
     def flush(self) -> None:
-        """Take in what has arrived and send what there is, without blocking."""
+        """Send what there is and take in what has arrived, without blocking."""
+        self._loop.give(_FLUSH)
         self.exchange()
         self._turn()
 
     def exchange(self) -> None:
-        for peer in self._peers:
-            peer.send()
-            if peer.channel:
-                peer.receive()
-        self.wake()
+        """Safe in the middle of a command, since it finishes no ticket."""
+        self._loop.serve_all()
+        self._loop.sent = False
 
     def wait(self, done: Done) -> None:
         self._waits += 1
@@ -159,50 +144,35 @@ class Pump:
             lock.acquire()
             self._followers.pop(gate, None)
 
-    def _turn(self) -> None:
-        engine = self._engine
-        if engine.backlog or engine.soon or engine.recovery.rolling_back:
-            engine.advance()
-        if engine.finished or engine.said:
-            self._deliver()
-        for peer in self._peers:
-            peer.send()
+    def _turn(self, *, flushing: bool = True) -> None:
+        loop = self._loop
+        loop.deliver()
+        if flushing:
+            loop.give(_FLUSH)
+            while loop.finished:  # Finishing a ticket may issue commands that waited for it.
+                loop.deliver()
+                loop.give(_FLUSH)
+        loop.sent = False
         self.wake()
 
-    def _deliver(self) -> None:
-        engine = self._engine
-        while engine.said:
-            say(engine.said.pop(0))
-        # Finishing one ticket may issue commands that finish at once.
-        while engine.finished and (finished := engine.take_finished()):
-            while engine.printed:
-                _print(engine.printed.pop(0))
-            for ticket, status, nanoseconds in finished:
-                ticket.finish(status, nanoseconds)
-
     def _watch(self) -> Watch:
-        files, alarm = {}, self._engine.alarm
-        for peer in self._peers:
-            if peer.alarm < alarm:
-                alarm = peer.alarm
-            if channel := peer.channel:
-                files[channel.fileno()] = _BOTH if channel.unsent else _INPUT
-        return files, alarm
+        channels = self._loop.channels.values()
+        files = {channel.fileno(): _BOTH if channel.unsent else _INPUT for channel in channels}
+        return files, self._engine.alarm
 
     def _sleep(self, sleeper: _Sleeper, seconds: float) -> None:
-        watch = self._watch()
-        for file, _ in sleeper.sleep(watch, seconds):
+        loop = self._loop
+        for file, _ in sleeper.sleep(self._watch(), seconds):
             if file == sleeper.bell:
                 os.eventfd_read(file)
-            for peer in self._peers:
-                if peer.channel and peer.channel.fileno() == file:
-                    peer.receive()
-        if watch[1] != _NEVER:
-            for peer in self._peers:
-                if peer.alarm <= time.monotonic():
-                    peer.ring()
-            self._engine.advance()
-        self._turn()
+            for peer, channel in loop.channels.items():
+                if channel.fileno() == file:
+                    loop.serve(peer)
+                    break
+        if self._engine.alarm != _NEVER:
+            loop.ring()
+        # Cutting a step wherever a reply happens to arrive would keep it from repeating.
+        self._turn(flushing=sleeper is self._leader or self._dozing)
 
     def _tend(self) -> None:
         lock.acquire()
@@ -219,18 +189,18 @@ class Pump:
                 if self._leading:
                     self._turn()
             else:
-                self._turn()
-                self._dozing = idle >= _LINGER
+                step = self._engine.step
+                stale = not step.commands or time.monotonic() > step.began + _STEP_SECONDS
+                self._turn(flushing=stale or time.monotonic() > self._noticed(now) + _TICK / 2)
+                self._dozing = idle >= _LINGER and not step.commands
                 self._sleep(self._background, _NEVER if self._dozing else _TICK)
             seen = now
 
-
-def _print(text: bytes) -> None:
-    try:
-        with open(1, "wb", closefd=False) as output:
-            output.write(text)
-    except OSError:
-        pass  # As with C's printf, a closed output is not the kernel's failure.
+    def _noticed(self, counts: tuple[int, int]) -> float:
+        """When the background thread first saw these counts. A reply may wake it at any time."""
+        if counts != self._counts[0]:
+            self._counts = counts, time.monotonic()
+        return self._counts[1]
 
 
 _INPUT = select.POLLIN

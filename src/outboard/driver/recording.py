@@ -58,18 +58,18 @@ class Recording:
         self._progress = Progress()
         self._blocked = False
         self._records: list[Record] = [Began(engine.now(), [m.remote for m in engine.members])]
-        engine.journal = self._records
+        engine.output.journal = self._records
         _thread.start_new_thread(self._tend, ())
 
     def timed(self, wait: Wait) -> Callable[[Callable[[], bool], int], None]:
         """`wait`, leaving a record each time."""
         note, now, servers = self._records.append, self._engine.now, self._servers
-        progress = self._progress
+        progress, step = self._progress, self._engine.step
 
         def timed_wait(done: Callable[[], bool], command: int = 0) -> None:
             distant = False
             for server in servers:
-                if server.outbox or server.sent != server.done:
+                if not server.idle or step.commands:
                     distant = True
             began = now()
             self._blocked = True

@@ -1,208 +1,249 @@
 """The engine's side of the conversation with the analyst."""
 
-from __future__ import annotations
-
 from collections import deque
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from operator import mod
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec import Struct
 
-from outboard.engine import promise
+from outboard.engine.builds import Builds
+from outboard.engine.instructions import Ask, Output
+from outboard.engine.journal import Prepared
+from outboard.engine.member import Member
+from outboard.engine.membership import Membership
+from outboard.planner.interface import Prove, Shares
 from outboard.protocol import analysis as a
 from outboard.protocol import messages as m
+from outboard.protocol.steps import filled
+from outboard.work import promise
+from outboard.work.commands import Command
+from outboard.work.program import Kernel, Program
+from outboard.work.steps import Step
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from outboard.engine.engine import Engine
-    from outboard.engine.launch import Launching
-    from outboard.engine.member import Member
-    from outboard.engine.program import Kernel, Program
-
-UNKNOWN = a.Proof(None, obstacle="the kernel has no summary")
+_UNKNOWN = a.Proof(None, obstacle="the kernel has no summary")
+_UNEVEN = a.Proof(None, obstacle="its work-groups are not all of one size")
 
 _PROOFS_KEPT = 256
 _CASUAL_QUESTIONS = 2
 """Questions that nobody waits for are dropped while this many are unanswered."""
 
 
+class _Study(Struct, eq=False):
+    """A program that the analyst has been given. An answer about an older study is ignored."""
+
+    program: Program
+    open: bool = True
+    """Whether its summary is still to come."""
+    macros: tuple[str, ...] = ()
+    """Those that its source tests, and that each member defines for itself."""
+    surveyed: int = 0
+    values: list[dict[str, int | None] | None] = []
+    """How many members have been asked for them, and their answers so far."""
+    deferred: Prove | None = None
+    """The latest proof that was wanted before the summary had come."""
+
+
+class _Question(Struct):
+    study: _Study
+    kernel: Kernel | None = None
+    """None for a summary."""
+    key: object = None
+    shares: Shares = None
+
+
 class Analysis:
-    def __init__(self, engine: Engine, enabled: bool) -> None:
+    def __init__(
+        self,
+        enabled: bool,
+        membership: Membership,
+        builds: Builds,
+        clock: Callable[[], float],
+        output: Output,
+    ) -> None:
         self.enabled = enabled
-        self.outbox: list[a.Question] = []
-        self._engine = engine
-        self._asked: deque[tuple[Program, Callable[[Any], None]]] = deque()
-        self._begun: set[Program] = set()
-        self._open: set[Program] = set()
-        self._probes: dict[Member, deque[_Survey]] = {}
-        self._surveyed: dict[Program, tuple[str, ...]] = {}
+        self.knowledge = 0
+        """Rises whenever what is known of some kernel changes."""
+        self.summaries = 0
+        """Rises whenever that is more than a proof."""
+        self._membership = membership
+        self._builds = builds
+        self._now = clock
+        self._output = output
+        self._studies: dict[Program, _Study] = {}
+        self._asked: deque[_Question] = deque()
+        self._busy_since = 0.0
+        self._probes: dict[Member, deque[_Study]] = {}
 
-    @property
-    def idle(self) -> bool:
-        return not self._asked
+    # Summaries
 
-    def building(self, program: Program) -> None:
-        """Where launches may be split, a summary is wanted by the time that the build ends."""
-        if len(self._engine.members) > 1:
-            self.summarise(program)
+    def summarised(self, program: Program) -> bool:
+        """Whether its summary has come, or never will."""
+        study = self._studies.get(program)
+        return not study.open if study else not self.enabled
 
-    def summarise(self, program: Program) -> bool:
-        """Ask for a program's summary, once. True when it has come, or never will."""
-        if program not in self._begun:
-            if self.enabled and self._provable():
-                self._begun.add(program)
-                self._open.add(program)
-                self._analyse(program, None)
+    def summarise(self, program: Program) -> _Study:
+        """Ask for a program's summary, once."""
+        study = self._studies.get(program)
+        if study is None:
+            study = self._studies[program] = _Study(program)
+            if self.enabled and self._provable() and not program.usage.is_il:
+                self._ask(a.Analyse(program.id, program.recipe, None), _Question(study))
             else:
-                self._unanalysed(program)
-        return program not in self._open
+                self._give_up(study)
+        return study
 
     def _provable(self) -> bool:
-        return all(promise.provable(member.description) for member in self._engine.members)
+        return all(promise.provable(member.description) for member in self._membership.members)
 
-    def _unanalysed(self, program: Program) -> None:
+    def _take_summary(self, study: _Study, answer: a.Analysed) -> None:
+        program = study.program
+        program.pinned |= not answer.portable
+        if not answer.kernels and not study.macros:
+            self._give_up(study)
+        if answer.parts and not program.parts:
+            program.parts = Program(answer.parts)
+        self._close(study, answer.kernels)
+        if study.deferred:
+            self.prove(study.deferred.launch, study.deferred.shares, urgent=False)
+            study.deferred = None
+
+    def _give_up(self, study: _Study) -> None:
         """Nothing shows that members would make the same code of it, so it stays on one."""
-        self._open.discard(program)
-        if not promise.same_compiler([member.description for member in self._engine.members]):
-            program.pinned |= program.usage.may_differ
+        devices = [member.description for member in self._membership.members]
+        if len(devices) > 1 and not promise.same_compiler(devices):
+            study.program.pinned |= study.program.usage.may_differ
+        self._close(study, {})
 
-    def _analyse(self, program: Program, macros: list[dict[str, int | None]] | None) -> None:
-        self.outbox.append(a.Analyse(program.id, program.recipe, macros))
-        self._asked.append((program, partial(self._summarised, program)))
+    def _close(self, study: _Study, outlines: dict[str, a.Outline]) -> None:
+        study.open, study.program.outlines = False, outlines
+        for kernel in study.program.kernels.values():
+            kernel.learn(outlines.get(kernel.name))
+        self.knowledge += 1
+        self.summaries += 1
 
-    def _summarised(self, program: Program, answer: a.Answer | None) -> None:
-        if program not in self._begun:
-            return
-        if isinstance(answer, a.Wanted):
-            self._surveyed[program] = answer.names
-            self._survey(program)
-            return
-        self._open.discard(program)
-        if isinstance(answer, a.Analysed):
-            program.pinned |= not answer.portable
-            if not answer.kernels and program not in self._surveyed:
-                self._unanalysed(program)
-            if answer.parts and not program.parts:
-                program.parts = self._engine.programs.new(answer.parts)
-            program.outlines = answer.kernels
-            for kernel in program.kernels.values():
-                _outline(kernel, answer.kernels.get(kernel.name))
-            if auto := self._engine.placement.auto:
-                auto.summarised()
+    def discard(self, program: Program) -> None:
+        """What is known of its kernels stays true, and a replay may yet use it."""
+        if self._studies.pop(program, None) and self.enabled:
+            self._output.instructions.append(Ask(a.Discard(program.id)))
 
-    def _survey(self, program: Program) -> None:
-        """Ask each member for its own values of the macros that the source tests."""
-        lacking = partial(self._engine.programs.promise.lacking, usage=program.usage)
-        members = [each for each in self._engine.placement.usable if not lacking(each.description)]
-        survey = _Survey(program, len(members))
-        probe = m.Probe(self._surveyed[program], program.recipe.units[0].options)
+    # Members' own macros
+
+    def _survey(self, study: _Study) -> None:
+        program, lacking = study.program, self._builds.promise.lacking
+        members = [e for e in self._membership.usable if not lacking(e.description, program.usage)]
+        study.surveyed = len(members)
         for member in members:
-            member.outbox.append((probe, None))
-            self._probes.setdefault(member, deque()).append(survey)
+            member.outbox.append(m.Probe(study.macros, program.recipe.units[0].options))
+            self._probes.setdefault(member, deque()).append(study)
         if not members:
-            self._open.discard(program)
+            self._close(study, {})
 
     def probed(self, member: Member, values: dict[str, int | None] | None) -> None:
         if not self._probes.get(member):
             raise m.ProtocolError("it sent macros that nobody asked for")
-        survey = self._probes[member].popleft()
-        survey.answers.append(values and self._engine.programs.promise.macros(values))
-        if len(survey.answers) == survey.members and survey.program in self._begun:
-            known = [each for each in survey.answers if each is not None]
-            if len(known) == survey.members:
-                self._analyse(survey.program, known)
+        study = self._probes[member].popleft()
+        study.values.append(values and self._builds.promise.macros(values))
+        if len(study.values) == study.surveyed and self._is_current(study):
+            known = [each for each in study.values if each is not None]
+            if len(known) == study.surveyed:
+                self._ask(
+                    a.Analyse(study.program.id, study.program.recipe, known), _Question(study)
+                )
             else:
-                self._unanalysed(survey.program)
+                self._give_up(study)
 
     def joined(self) -> None:
         """A summary that rests on members' macros or their width may not hold for a newcomer."""
-        for program in list(self._surveyed if self._provable() else self._begun):
-            self.discard(program)
-            self.summarise(program)
+        for study in list(self._studies.values()):
+            if study.macros or not self._provable():
+                self._close(study, {})
+                self.discard(study.program)
+                self.summarise(study.program)
 
     def left(self, member: Member) -> None:
         while self._probes.get(member):
             self.probed(member, None)
 
-    def proof(
-        self, launch: Launching, shares: tuple[float, ...] | None, *, wait: bool
-    ) -> a.Proof | None:
-        """A launch's proof, or None if it has not come yet."""
-        kernel = launch.kernel
-        if not self.summarise(kernel.program):
+    # Proofs
+
+    def proof(self, launch: Command, shares: Shares) -> a.Proof | None:
+        """None if it has not come."""
+        kernel, message = launch.form.launch
+        if not self.summarised(kernel.program):
             return None
         if kernel.outline is None:
-            return UNKNOWN
-        key = (launch.key(kernel.outline), shares)
-        if key in kernel.proofs or (not wait and len(self._asked) >= _CASUAL_QUESTIONS):
-            return kernel.proofs.get(key)
-        if len(kernel.proofs) >= _PROOFS_KEPT:
-            del kernel.proofs[next(iter(kernel.proofs))]
-        kernel.proofs[key] = None
-        slots = {buffer.id: slot for slot, buffer in enumerate(launch.buffers())}
-        arguments = tuple(
-            replace(each, buffer=slots[each.buffer])
-            if isinstance(each, m.BufferArgument | m.ImageArgument)
-            else each
-            for each in launch.arguments
-        )
-        geometry = (launch.offset, launch.size, launch.group)
-        self.outbox.append(a.Prove(kernel.program.id, kernel.name, arguments, *geometry, shares))
-        self._asked.append((kernel.program, partial(_proved, kernel.proofs, key)))
-        return None
+            return _UNKNOWN
+        if message.group and any(map(mod, message.size, message.group)):
+            return _UNEVEN
+        return kernel.proofs.get((launch.key(), shares))
+
+    def prove(self, launch: Command, shares: Shares, *, urgent: bool) -> None:
+        kernel, message = launch.form.launch
+        study = self.summarise(kernel.program)
+        if study.open:
+            study.deferred = Prove(launch, shares)
+            return
+        key = launch.key()
+        if (key, shares) in kernel.proofs or not (urgent or len(self._asked) < _CASUAL_QUESTIONS):
+            return
+        if proof := self.proof(launch, shares):
+            _keep(kernel.accesses, key, proof.whole)
+            return
+        _keep(kernel.proofs, (key, shares), None)
+        named = filled(message, launch.aliases(), launch.values)
+        assert isinstance(named, m.Launch)
+        what = (kernel.name, named.arguments, named.offset, named.size, named.group, shares)
+        self._ask(a.Prove(kernel.program.id, *what), _Question(study, kernel, key, shares))
+
+    def refine(self, step: Step) -> None:
+        """Ask, while the analyst has time, for proofs that would trim this step's next repeat."""
+        provable = step.footprint.provable
+        while provable and len(self._asked) < _CASUAL_QUESTIONS:
+            self.prove(step.commands[provable.pop()], (), urgent=False)
+
+    # The analyst
+
+    def _ask(self, question: a.Question, about: _Question) -> None:
+        if not self._asked:
+            self._busy_since = self._now()
+        self._asked.append(about)
+        self._output.instructions.append(Ask(question))
+
+    def _is_current(self, study: _Study) -> bool:
+        return self._studies.get(study.program) is study
 
     def receive(self, answer: a.Answer) -> None:
-        self._asked.popleft()[1](answer)
+        question, now = self._asked.popleft(), self._now()
+        self._output.record(Prepared(None, self._busy_since, now))
+        self._busy_since = now
+        study, kernel = question.study, question.kernel
+        if not self._is_current(study):
+            return
+        if isinstance(answer, a.Wanted):
+            study.macros = answer.names
+            self._survey(study)
+        elif isinstance(answer, a.Analysed):
+            self._take_summary(study, answer)
+        elif kernel:
+            _keep(kernel.proofs, (question.key, question.shares), answer)
+            if question.shares is not None and not kernel.accesses.get(question.key):
+                _keep(kernel.accesses, question.key, answer.whole)
+                self.knowledge += 1
 
     def died(self) -> None:
         """The analyst has gone. The program that it was reading goes without a summary."""
-        asked, self._asked = self._asked, deque()
-        self.outbox.clear()
-        for program in list(self._begun):
-            self._reset(program)
-        if asked:
-            self._begun.add(asked[0][0])
-            self._unanalysed(asked[0][0])
-
-    def discard(self, program: Program) -> None:
-        if program in self._begun:
-            self._reset(program)
-            self.outbox.append(a.Discard(program.id))
-            # Answers that are on their way describe a state of affairs that has passed.
-            self._asked = deque(
-                (subject, _ignore if subject is program else take) for subject, take in self._asked
-            )
-            for surveys in self._probes.values():
-                for survey in surveys:
-                    if survey.program is program:
-                        survey.members = -1
-
-    def _reset(self, program: Program) -> None:
-        self._begun.discard(program)
-        self._open.discard(program)
-        self._surveyed.pop(program, None)
-        program.outlines = {}
-        for kernel in program.kernels.values():
-            _outline(kernel, None)
+        culprit = self._asked[0].study if self._asked else None
+        self._asked.clear()
+        for study in list(self._studies.values()):
+            if study is culprit:
+                self._give_up(study)
+            else:
+                self._close(study, {})
+                del self._studies[study.program]
 
 
-class _Survey:
-    def __init__(self, program: Program, members: int) -> None:
-        self.program = program
-        self.members = members
-        self.answers: list[dict[str, int | None] | None] = []
-
-
-def _outline(kernel: Kernel, outline: a.Outline | None) -> None:
-    kernel.outline = outline
-    kernel.proofs = {}
-    kernel.recent = None
-
-
-def _proved(proofs: dict[object, a.Proof | None], key: object, proof: a.Proof) -> None:
-    proofs[key] = proof
-
-
-def _ignore(answer: a.Answer) -> None:
-    pass
+def _keep(table: dict[object, Any], key: object, value: object) -> None:
+    table[key] = value
+    if len(table) > _PROOFS_KEPT:
+        del table[next(iter(table))]

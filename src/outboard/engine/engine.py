@@ -1,41 +1,49 @@
-"""The pooled device as a state machine.
+"""The pooled device as a state machine: events in, instructions out.
+
+    commands ─▶ steps ─▶ planner ─▶ executor ─▶ instructions
 
 Commands take effect in the order in which they are given, whichever members run them. Whoever
-drives the engine lends it a clock, passes in what arrives, and carries out what it finds in each
-member's `frames()`, `analysis.outbox`, `printed`, `said` and `take_finished()`.
+drives the engine lends it a clock, and gives it an `Alarm` once `alarm` has come.
 """
 
+import math
 from collections import deque
-from collections.abc import Callable
-from functools import partial
-from itertools import count
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 
+from outboard.cl import constants as cl
 from outboard.coherence.blob import Pattern
 from outboard.coherence.buffer import Buffer
-from outboard.coherence.region import Region
-from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, MIB, WINDOW_MESSAGES
+from outboard.coherence.lineage import Lineage
+from outboard.config.limits import MIB
+from outboard.engine import events as e
 from outboard.engine.analysis import Analysis
-from outboard.engine.chunks import Dealer
-from outboard.engine.journal import Changed, Measured, Record
-from outboard.engine.launch import Launching, Use
+from outboard.engine.builds import BuildCache, Builds
+from outboard.engine.directory import Directory
+from outboard.engine.eligibility import Eligibility, with_group
+from outboard.engine.executor import Executor, Order
+from outboard.engine.instructions import Finish, Instruction, Output, Send
+from outboard.engine.journal import Measured
 from outboard.engine.member import Member
-from outboard.engine.placement import Placement
-from outboard.engine.program import BuildCache, Program, Programs
-from outboard.engine.protection import BYTES_A_NANOSECOND, Protection
+from outboard.engine.membership import Admit, Membership
+from outboard.engine.open_step import OpenStep
 from outboard.engine.reading import Reading
 from outboard.engine.recovery import Recovery
-from outboard.engine.task import Copying, Order, Ticket
-from outboard.engine.transfers import Transfers
-from outboard.engine.writing import Writer
+from outboard.engine.task import Task
+from outboard.engine.writing import Store
+from outboard.planner.choice import planner_for
+from outboard.planner.interface import Cut, Split, Wait, Whole
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
 
-_SPARE_BYTES = 64 * MIB
+_BATCH = 64
+"""A member's queue goes out without waiting for a flush once it is this long."""
+
+_QUEUED_ORDERS = 1024
 _QUEUED_BYTES = 256 * MIB
-_SIZES_REMEMBERED = 256
 
 
 class Engine:
@@ -46,254 +54,315 @@ class Engine:
         policy: str,
         clock: Callable[[], float],
         *,
+        patience: float = 10,
         lineage_bytes: int = 0,
         analyst: bool = False,
-        builds: BuildCache | None = None,
+        cache: BuildCache | None = None,
+        admit: Admit = lambda *_: "",
     ) -> None:
         self.members = members
-        self.arena = arena
         self.now = clock
-        self.alarm = float("inf")
-        """When `advance` should be called even if nothing has arrived."""
-        self.buffers: set[Buffer] = set()
+        self.alarm = -math.inf
+        self.output = out = Output()
+        self.step = OpenStep(clock)
         self.backlog: deque[Order] = deque()
-        self.soon: list[Callable[[], None]] = []
-        """Work that must not start in the middle of other work."""
-        self.finished: list[tuple[Ticket, int, int]] = []
-        self.printed: list[bytes] = []
-        self.said: list[str] = []
-        self.journal: list[Record] | None = None
-        self.broken = 0
-        """An error code once no further result can be trusted."""
-        self.transfers = Transfers(members, arena)
-        self.placement = Placement(self, policy)
-        self.programs = Programs(self, builds)
-        self.analysis = Analysis(self, analyst and self.placement.distant)
-        self.protection = Protection(self, lineage_bytes)
-        self.recovery = Recovery(self)
-        self.writer = Writer(self)
-        self.write = self.writer.write
-        self._ids = count(1)
-        self._keys: dict[int, list[int]] = {}
-        self._live_bytes = 0
-        self._told: set[str] = set()
+        """Orders that cannot be carried out yet. All later ones wait behind the first."""
+        self.membership = pool = Membership(members, policy, patience, admit, clock, out)
+        self.lineage = lineage = Lineage(protected=bool(lineage_bytes) and pool.has_server)
+        self.directory = directory = Directory(members, arena, lineage)
+        self.builds = builds = Builds(pool, arena, cache, clock, out)
+        self.analysis = analysis = Analysis(analyst and pool.has_server, pool, builds, clock, out)
+        self.executor = Executor(directory, lineage, builds, analysis, lineage_bytes, clock, out)
+        self._recovery = Recovery(self.executor, builds, out)
+        self._eligible = Eligibility(pool, builds, analysis, lineage, self.backlog, clock, out)
+        self.planner = planner_for(policy, self._eligible)
+        self._pooled = len(members) > 1
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            e.Create: lambda event: directory.add(event.buffer),
+            e.Release: self._release,
+            e.Write: self._write,
+            e.Invalidate: lambda event: self._change(event.buffer, event),
+            e.Fill: self._fill,
+            e.Read: self._read,
+            e.Enqueue: self._enqueue,
+            e.Build: self._build,
+            e.Forget: self._forget,
+            e.Flush: self._flush,
+            e.Received: self._received,
+            e.Closed: self._closed,
+            e.Answered: self._answered,
+            e.AnalystDied: self._analyst_died,
+            e.Alarm: self._ring,
+        }
 
-    # Commands
+    def handle(self, event: e.Event) -> Sequence[Instruction]:
+        self._handlers[type(event)](event)
+        output = self.output
+        if not output.instructions:
+            return ()
+        instructions, output.instructions = output.instructions, []
+        return instructions
 
-    def create(self, size: int) -> Buffer:
-        identity = next(self._ids)
-        keys = self._keys.get(size)
-        buffer = Buffer(identity, size, keys.pop(0) if keys else identity)
-        self.buffers.add(buffer)
-        self._live_bytes += size
-        return buffer
+    @property
+    def congested(self) -> bool:
+        """Whether the program is so far ahead of the members that it should wait for them."""
+        longest = max(len(self.backlog), *[len(member.outbox) for member in self.members])
+        room = self.directory.live_bytes + self.executor.checkpoints.budget + _QUEUED_BYTES
+        return longest > _QUEUED_ORDERS or (longest > 0 and self.directory.arena.taken > room)
 
-    def release(self, buffer: Buffer) -> None:
-        if len(self._keys) > _SIZES_REMEMBERED:
-            self._keys.clear()
-        if buffer.size > INLINE_BYTES:
-            keys = self._keys.setdefault(buffer.size, [])
-            keys[:] = sorted([*keys, buffer.key])[:_SIZES_REMEMBERED]
-        self._live_bytes -= buffer.size
-        self.submit(partial(self.discard, buffer))
+    def check(self) -> None:
+        """Assert what must hold between any two events."""
+        for member in self.members:
+            member.check()
+            assert member in self.membership.usable or (member.idle and not member.allocated)
+        if not self._recovery.rolling_back:
+            self.directory.check()
+            for buffer in self.directory.buffers:
+                held = [piece for piece in buffer.pieces if piece.holders > 0]
+                assert all(piece.holders & buffer.homes for piece in held)
+        assert self.lineage.protected or not (self.lineage.log or self._recovery.rolling_back)
+        assert all(buffer in self.directory.buffers for buffer in self.step.buffers())
+        assert self.output.holds or not self.output.held
+        assert not self.membership.changes and not self.output.instructions
 
-    def read(self, buffer: Buffer, region: Region, target: memoryview, ticket: Ticket) -> None:
-        self.submit(Reading(self, buffer, region, target, ticket).issue)
+    # The program's commands
 
-    def copy(
-        self,
-        source: Buffer,
-        target: Buffer,
-        source_box: m.Box,
-        target_box: m.Box,
-        shape: m.Shape,
-        ticket: Ticket,
-    ) -> None:
-        message = m.Copy(source.id, target.id, source_box, target_box, shape)
-        self.submit(Copying(self, source, target, message, ticket).issue)
+    def _enqueue(self, event: e.Enqueue) -> None:
+        command, step = event.command, self.step
+        form = command.form
+        if self._pooled and form.kernel and form.message.group is None:  # type: ignore[union-attr]
+            command = with_group(command)
+        if step.ends_before(command):
+            self._seal()
+            self._send()
+        step.add(command, event.ticket)
+        if not form.kernel and len(step.commands) == 1:  # The client may be able to do it.
+            self._seal()
 
-    def fill(self, buffer: Buffer, start: int, end: int, pattern: bytes, ticket: Ticket) -> None:
-        if start < end:
-            self.submit(
-                partial(self.writer.put, buffer, (start, end), Pattern(pattern, len(pattern)))
-            )
-        self.finished.append((ticket, 0, 0))
+    def _seal(self) -> None:
+        if self.step.commands:
+            self._submit(Task(*self.step.take(), self.executor.templates))
 
-    def build(self, recipe: m.Recipe, ticket: Ticket) -> Program:
-        program = self.programs.new(recipe, ticket)
-        self.programs.build(program)
-        if self.programs.is_live(program):
-            self.analysis.building(program)
-        return program
+    def _read(self, event: e.Read) -> None:
+        self._seal()
+        self._submit(Reading(event))
 
-    def forget(self, program: Program) -> None:
-        self.submit(partial(self.drop, program))
+    def _write(self, event: e.Write) -> None:
+        if self.step.touches(event.buffer):
+            self._seal()
+        if self._blocked():
+            self.backlog.append(self.executor.writer.later(event))
+        else:
+            self.executor.writer.now(event)
+            self._issued()
 
-    def launch(
-        self,
-        program: Program,
-        signature: m.Signature,
-        arguments: tuple[m.Argument, ...],
-        uses: tuple[Use, ...],
-        offset: m.Range | None,
-        size: m.Range,
-        group: m.Range | None,
-        ticket: Ticket,
-    ) -> None:
-        kernel = program.kernels[signature.name]
-        self.submit(Launching(self, kernel, arguments, uses, offset, size, group, ticket).issue)
+    def _fill(self, event: e.Fill) -> None:
+        if event.start < event.end:
+            pattern = Pattern(event.pattern, len(event.pattern))
+            self._change(event.buffer, Store(event.buffer, (event.start, event.end), pattern))
+        self.output.finish(Finish((event.ticket,)))
+
+    def _release(self, event: e.Release) -> None:
+        self.directory.pass_on_key(event.buffer)
+        self._change(event.buffer, event)
+
+    def _change(self, buffer: Buffer, order: Order) -> None:
+        """A change to a buffer that the open step leaves alone may go ahead of that step."""
+        if self.step.touches(buffer):
+            self._seal()
+        self._submit(order)
+
+    def _build(self, event: e.Build) -> None:
+        self.builds.build(event.program, event.ticket)
+        # Where launches may be split, a summary is wanted by the time that the build ends.
+        if self._pooled and event.program in self.builds:
+            self.analysis.summarise(event.program)
+        self._send()
+
+    def _forget(self, event: e.Forget) -> None:
+        self._seal()
+        self._submit(event)
+
+    def _flush(self, _: e.Flush) -> None:
+        self._seal()
+        self._send()
 
     # Issuing
 
-    def discard(self, buffer: Buffer) -> bool:
-        self.transfers.evict(buffer)
-        self.buffers.discard(buffer)
-        if buffer.size > CHUNK_BYTES:
-            self.arena.trim(max(_SPARE_BYTES, self._live_bytes))
-        return True
+    def _blocked(self) -> bool:
+        return bool(self.backlog or self.executor.dispatcher or self._recovery.rolling_back)
 
-    def drop(self, program: Program) -> bool:
-        self.programs.forget(program)
-        return True
+    def _submit(self, order: Order) -> None:
+        blocked = self._blocked()
+        self.backlog.append(order)
+        if not blocked:
+            self._drain()
+            self._issued()
 
-    def submit(self, order: Order) -> None:
-        if self.backlog or self.recovery.rolling_back or not order():
-            self.backlog.append(order)
-        elif self.transfers.growth > self.protection.threshold:
-            self.protection.tend()
-
-    def tend(self) -> None:
-        if self.transfers.growth > self.protection.threshold and not self.dealer():
-            self.protection.tend()
-
-    def advance(self) -> None:
-        """Issue whatever was waiting and need wait no longer."""
-        self.alarm = float("inf")
-        if self.recovery.rolling_back and not self.recovery.roll_back():
-            return
-        backlog = self.backlog
-        while backlog:
-            order = backlog.popleft()
-            if not order():
-                backlog.appendleft(order)
-                break
-            self.tend()
-        while self.soon and not self.dealer():
-            self.soon.pop()()
-        self.tend()
-        if self.placement.auto and not backlog:
-            self.alarm = min(self.alarm, self.placement.auto.survey())
-
-    def dealer(self) -> Dealer | None:
-        """The dealer of the launch that is going out in chunks, if one is."""
-        task = getattr(self.backlog[0], "__self__", None) if self.backlog else None
-        return task.dealer if isinstance(task, Launching) else None
-
-    @property
-    def crowded(self) -> bool:
-        """Whether the program is so far ahead of the members that it should wait for them."""
-        if len(self.backlog) > WINDOW_MESSAGES:
-            return True
+    def _issued(self) -> None:
+        if self.executor.checkpoints.due and not self.executor.dispatcher:
+            self.executor.checkpoints.tend()
         for member in self.members:
-            if len(member.outbox) > WINDOW_MESSAGES:
-                return True
-        return self.arena.taken > self._live_bytes + self.protection.budget + _QUEUED_BYTES and (
-            bool(self.backlog) or any(member.outbox for member in self.members)
-        )
+            if member.urgent or len(member.outbox) >= _BATCH:
+                self._send()
+                return
 
-    def take_finished(self) -> list[tuple[Ticket, int, int]]:
-        if self.recovery.checks:
-            return []
-        finished, self.finished = self.finished, []
-        if self.broken:
-            return [(ticket, self.broken, 0) for ticket, _, _ in finished]
-        return finished
+    def _advance(self) -> None:
+        """Something has happened. Issue whatever was waiting and need wait no longer."""
+        self.alarm = self.membership.alarm
+        if self._recovery.rolling_back:
+            self.backlog.extendleft(reversed(self._recovery.roll_back() or ()))
+        if not self._recovery.rolling_back:
+            self._drain()
+            if not self._blocked():
+                self._await(plan := self.planner.idle())
+                self.executor.serve(plan)
+            self._issued()
+        self._send()
 
-    def say(self, line: str) -> None:
-        """Tell the user something, once."""
-        if line not in self._told:
-            self._told.add(line)
-            self.said.append(line)
+    def _drain(self) -> None:
+        backlog, executor = self.backlog, self.executor
+        while True:
+            if executor.dispatcher and (alarm := executor.dispatch()) is not None:
+                self.alarm = min(self.alarm, alarm)
+                return
+            if not backlog:
+                return
+            order = backlog.popleft()
+            if not (self._place(order) if type(order) is Task else executor.carry_out(order)):
+                backlog.appendleft(order)
+                return
+            if backlog and not executor.dispatcher and executor.checkpoints.due:
+                executor.checkpoints.tend()
 
-    # What members say
+    def _place(self, task: Task) -> bool:
+        """False if it has to wait."""
+        executor, eligible = self.executor, self._eligible
+        task.measure(self.analysis.knowledge)
+        if task.status:
+            return self._fail(task, task.status)
+        if not task.template.programs and len(task.commands) == 1 and executor.copy_on_client(task):
+            return True
+        able = eligible.able(task)
+        if not able:
+            return not eligible.may_come(task) and self._refuse(task)
+        plan = self.planner.plan(task, able)
+        action = plan.action
+        if type(action) is Whole:
+            eligible.going_to(task, action.member)
+            status = executor.run_whole(task, self.members[action.member], plan)
+            return not status or self._fail(task, status)
+        if type(action) is Split:
+            eligible.going_to(task, next(action.schedule.foreseen()).member)
+            status = executor.run_split(task, action, plan)
+            return not status or self._fail(task, status)
+        executor.serve(plan)
+        if type(action) is Cut:
+            return self._cut(task, action.lengths)
+        if type(action) is Wait:
+            self._await(plan)
+            self._send()
+            return False
+        return self._fail(task, cl.OUT_OF_RESOURCES)
 
-    def receive(self, member: Member, frame: Frame) -> list[m.Notice]:
-        """Take in a frame, and return its news about the member. Call `advance` afterwards."""
-        notices: list[m.Notice] = []
+    def _await(self, plan: Any) -> None:
+        self.alarm = min(self.alarm, plan.action.until)
+
+    def _cut(self, task: Task, lengths: Sequence[int]) -> bool:
+        self.backlog.extendleft(reversed(task.cut(lengths, self.executor.templates)))
+        return True
+
+    def _refuse(self, task: Task) -> bool:
+        if len(task.commands) == 1 and (reason := self._eligible.refusal(task)):
+            self.output.say(reason)
+        return self._fail(task, cl.OUT_OF_RESOURCES)
+
+    def _fail(self, task: Task, status: int) -> bool:
+        """Only the commands that are to blame fail, and those that need their results."""
+        if len(task.commands) > 1:
+            return self._cut(task, [1] * len(task.commands))
+        self.executor.runs.fail(task, status)
+        return True
+
+    def _send(self) -> None:
+        for member in self.members:
+            if member.outbox and self.membership.connected(member) and (frames := member.frames()):
+                self.output.instructions.append(Send(member.index, frames))
+
+    # Other processes, and time
+
+    def _received(self, event: e.Received) -> None:
+        member = self.members[event.member]
+        session = member.sessions
         try:
-            for reply in m.decode_replies(frame.body):
-                if type(reply) is m.Done:
-                    self._done(member, reply)
-                elif type(reply) is m.Data:
-                    member.fill(reply.data, frame).arrive()
-                elif isinstance(reply, m.Notice):
-                    notices.append(reply)
-                else:
-                    self._hear(member, reply)
+            for frame in event.frames:
+                for reply in m.decode_replies(frame.body):
+                    if member.sessions == session:
+                        self._hear(member, reply, frame)
         except (m.ProtocolError, msgspec.DecodeError) as error:
-            reason = (
-                f"{member.name} broke the protocol ({error}). Check that its Outboard is sound."
-            )
-            return [m.Lost(reason, "refused")]
-        return notices
+            line = f"{member.name} broke the protocol ({error}). Check that its Outboard is sound."
+            self._notice(member, m.Lost(line, "refused"))
+        self._advance()
 
-    def _done(self, member: Member, done: m.Done) -> None:
-        member.acknowledge(done)
-        running = member.running
-        for nanoseconds in done.nanoseconds:
-            if run := running.popleft()[1]:
-                run.task.ran(run, nanoseconds)
-        if self.transfers.log is not None:
-            self.transfers.growth += int(sum(done.nanoseconds) * BYTES_A_NANOSECOND)
-
-    def _hear(self, member: Member, reply: m.Reply) -> None:
+    def _hear(self, member: Member, reply: m.Reply, frame: Frame) -> None:
         match reply:
+            case m.Done():
+                for timing in self.executor.acknowledge(member, reply):
+                    self.planner.timed(timing)
+            case m.Data():
+                member.fill(reply.data, frame).arrive()
             case m.Built():
-                self.programs.answered(member, reply)
+                self.builds.answered(member, reply)
             case m.Macros():
                 self.analysis.probed(member, reply.values)
             case m.Printed():
-                for number, run in member.running:
-                    if number == reply.number and run:
-                        run.task.printed += reply.text
-                        break
+                self.executor.printed(member, reply)
             case m.Failed():
-                self.say(f"{member.name} could not run a command: {reply.reason}")
-                self.recovery.poison(min(reply.status, -1), [], [])
+                self.output.say(f"{member.name} could not run a command: {reply.reason}")
+                self._recovery.poison(min(reply.status, -1), [], [])
             case m.Link():
                 member.link = reply
-                if self.placement.auto:
-                    self.placement.auto.heard(member)
-                if self.journal is not None:
-                    self.journal.append(Measured(member.index, self.now(), reply))
+                self.membership.welcomed(member)
+                self.planner.measured(member.index)
+                self.output.record(Measured(member.index, self.now(), reply))
+            case _:
+                self._notice(member, reply)
 
-    # Members coming and going
+    def _notice(self, member: Member, notice: m.Notice) -> None:
+        # A sole server's courier has already waited for as long as the user's patience allows.
+        replaceable = not self._pooled or self._recovery.survives(member)
+        self.membership.hear(member, notice, replaceable=replaceable)
+        self._follow_membership()
 
-    def join(self, member: Member, description: m.Description) -> None:
-        newcomer = member not in self.placement.usable
-        member.description = description
-        member.state = "ready"
-        self._changed(member, "joined", str(description.info.get("NAME", "")))
-        if newcomer:
+    def _follow_membership(self) -> None:
+        changes, self.membership.changes = self.membership.changes, []
+        for change in changes:
+            if change.lost:
+                crashed = change.crashed and not self.builds.blame(change.member)
+                self._recovery.lose(change.member, crashed=crashed)
+                self.analysis.left(change.member)
+        if changes:
+            self._eligible.changes += 1
+            self.builds.review()
+            self.planner.changed()
+        if any(change.newcomer for change in changes):
             self.analysis.joined()
 
-    def lose(self, member: Member, reason: str, *, crashed: bool = False) -> None:
-        """A member's session is over. It may join again."""
-        member.state = "joining" if member.state == "ready" else member.state
-        self.programs.disown(member)
-        self.recovery.lose(member, crashed=crashed and not self.programs.blame(member))
-        self.analysis.left(member)
-        self._changed(member, "lost", reason)
+    def _closed(self, event: e.Closed) -> None:
+        member = self.members[event.member]
+        self._notice(member, self.membership.closed(member))
+        self._advance()
 
-    def give_up(self, member: Member, reason: str) -> None:
-        """Stop waiting for a member that is not ready. It may still join later."""
-        member.state = "gone"
-        self._changed(member, "given up", reason)
+    def _answered(self, event: e.Answered) -> None:
+        for answer in event.answers:
+            self.analysis.receive(answer)
+        self._advance()
 
-    def _changed(self, member: Member, what: str, reason: str = "") -> None:
-        if self.journal is not None:
-            self.journal.append(Changed(member.index, self.now(), what, reason))
-        self.placement.review()
-        for program in self.programs:
-            if program.ticket or program.kernels:
-                self.programs.build(program)
+    def _analyst_died(self, _: e.AnalystDied) -> None:
+        self.analysis.died()
+        self._advance()
+
+    def _ring(self, _: e.Alarm) -> None:
+        self.membership.ring()
+        self._follow_membership()
+        self._advance()

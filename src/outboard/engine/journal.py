@@ -1,20 +1,7 @@
 """What the engine decided and what came of it. Times are seconds on the clock that it is given."""
 
+from outboard.planner.decision import Decision
 from outboard.protocol.messages import Link, Value
-
-
-class Decision(Value):
-    """Why a launch ran where it did. The runs of one launch share one."""
-
-    number: int
-    reason: str
-    predicted: float = 0
-    """Seconds from issue to result, or 0 where the policy predicts nothing."""
-    alternatives: dict[str, float] = {}
-    """The plans that lost, with their predictions."""
-    joules: float = 0
-    energies: dict[str, float] = {}
-    """Under `energy`: the modelled energy of the plan, and of those that lost."""
 
 
 class Ran(Value, tag=0):

@@ -1,50 +1,66 @@
-"""The engine's side of the conversation with one member."""
-
-from __future__ import annotations
+"""The queue to one member: what has yet to be sent, and what the member still owes."""
 
 from collections import deque
-from typing import TYPE_CHECKING, Any, Literal
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from outboard.coherence.blob import Blob, SharedBlob, copy_of
-from outboard.coherence.buffer import Buffer, Piece
+from outboard.coherence.buffer import Buffer, Piece, Span
 from outboard.config.limits import INLINE_BYTES, WINDOW_BYTES, WINDOW_MESSAGES
+from outboard.engine.repeats import Repeats
+from outboard.engine.states import GONE, IN_SESSION, State
+from outboard.engine.task import Run, Task
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
 
-if TYPE_CHECKING:
-    from outboard.engine.task import Run
-
-Slice = tuple[Blob, int, int]
-"""A blob, an offset in it, and a size."""
-
 _FRAME_MESSAGES = 128
-_RUNS = (m.Launch, m.Copy, m.Fill)
 
 
-class Upload:
+class Upload(Struct):
     """A Write whose bytes may still be on their way from another member."""
 
-    __slots__ = ("buffer", "region", "size", "slices")
+    buffer: Buffer
+    region: m.Region
+    spans: list[Span]
+    size: int
 
-    def __init__(self, buffer: Buffer, region: m.Region, slices: list[Slice], size: int) -> None:
-        self.buffer = buffer
-        self.region = region
-        self.slices = slices
-        self.size = size
+
+class Download(Struct):
+    buffer: Buffer
+    region: m.Region
+    blob: Blob
+    number: int = 0
+
+
+class Source(Struct):
+    """A Build whose recipe travels as a payload."""
+
+    program: int
+    blob: Blob
+
+
+Item = Run | Upload | Download | Source | m.Command
+
+
+class _Loan(NamedTuple):
+    """Shared memory that is the member's until it has ended command `number`."""
+
+    number: int
+    blob: Blob
+    size: int
 
 
 class Member:
-    """Commands wait in `outbox`, each beside what its reply will concern, until `frames`."""
-
     def __init__(self, index: int, name: str, remote: bool, arena: Arena) -> None:
         self.index = index
         self.name = name
         self.remote = remote
         self.bit = 1 << index
-        self.alone: list[Piece] = [(self.bit, None, 0)]
-        """The pieces of a buffer that this member holds whole, and nobody else."""
-        self.state: Literal["joining", "ready", "gone"] = "joining"
+        self.alone = Piece(self.bit)
+        """Bytes that this member holds, and nobody else."""
+        self.state = State.STARTING
         self.description: m.Description | None = None
         self.link = m.Link(0, 0, 0, 0, 0, 0, 0)
         self.sessions = 0
@@ -56,18 +72,20 @@ class Member:
         """Begin a new session, in which the member holds nothing."""
         self.sessions += 1
         self.allocated = 0
-        self.outbox: deque[tuple[Any, Any]] = deque()
-        self.bulky = False
-        """Whether the outbox holds a transfer that should not wait for a batch to fill."""
-        self.running: deque[tuple[int, Run | None]] = deque()
-        self.downloads: deque[tuple[int, Blob]] = deque()
+        self.outbox: deque[Item] = deque()
+        self.urgent = False
+        """Whether the outbox holds something that should not wait for a flush."""
+        self.running: deque[Run] = deque()
+        self.downloads: deque[Download] = deque()
         self.building: deque[int] = deque()
         """The programs that it has been asked for and has not answered, oldest first."""
         self.probe: Blob | None = None
         """A download that only measures the link, so that nothing is lost with it."""
         self.sent = self.done = 0
-        self._lent: deque[tuple[int, Blob, int]] = deque()
-        self._lent_bytes = 0
+        self.in_flight = 0
+        """Bytes of the payloads and rooms that have been sent."""
+        self._loans: deque[_Loan] = deque()
+        self._repeats = Repeats()
 
     def limit(self, name: str) -> int:
         assert self.description is not None
@@ -76,99 +94,112 @@ class Member:
         return value
 
     @property
+    def ready(self) -> bool:
+        return self.state in IN_SESSION
+
+    @property
+    def gone(self) -> bool:
+        return self.state in GONE
+
+    @property
     def idle(self) -> bool:
         return self.sent == self.done and not self.outbox
 
     @property
-    def in_flight(self) -> int:
-        """Bytes of the payloads and rooms that have been sent."""
-        return self._lent_bytes
+    def unfinished(self) -> int:
+        return sum(run.count - run.ended for run in self._runs())
 
     @property
     def queued(self) -> int:
-        """Bytes of the transfers that have not."""
-        uploads = [message.size for message, _ in self.outbox if type(message) is Upload]
-        reads = [subject[1].size for message, subject in self.outbox if type(message) is m.Read]
-        return int(sum(uploads + reads))
+        """Bytes of the transfers that have not been sent."""
+        uploads = sum(item.size for item in self.outbox if type(item) is Upload)
+        return uploads + sum(item.blob.size for item in self.outbox if type(item) is Download)
 
     def frames(self) -> list[Frame]:
         """All that can be sent now: up to the window, or to bytes that have yet to arrive."""
         frames: list[Frame] = []
-        batch: list[m.Command] = []
+        batch: list[m.Request] = []
         outbox = self.outbox
-        self.bulky = False
+        self.urgent = False
         while outbox and self.sent - self.done < WINDOW_MESSAGES:
-            message, subject = outbox[0]
-            kind = type(message)
-            bulk = None
-            if kind in _RUNS:
-                self.running.append((self.sent + 1, subject))
-            elif self._lent_bytes >= WINDOW_BYTES:
+            item, bulk = outbox[0], None
+            if type(item) is Run:
+                self._send_run(item, batch)
+            elif self.in_flight >= WINDOW_BYTES or (type(item) is Upload and _awaits(item)):
                 break
-            elif kind is Upload:
-                source = self._source(message)
-                if source is None:
-                    break
-                buffer, region = message.buffer, message.region
-                self.uploaded += message.size
-                if isinstance(source, bytes):
-                    message = m.Write(buffer.id, region, source)
-                else:
-                    bulk = (*source, message.size, 0, _key(buffer, region), buffer.element)
-                    message = m.Write(buffer.id, region, None)
-            elif kind is m.Read:
-                buffer, blob = subject
-                self.downloads.append((self.sent + 1, blob))
-                self.downloaded += blob.size
-                if blob.size > INLINE_BYTES:
-                    bulk = (blob, 0, 0, blob.size, _key(buffer, message.region), buffer.element)
-            elif kind is m.Build and message.recipe is None:
-                bulk = (subject, 0, subject.size, 0, 0, 0)
+            else:
+                self.sent += 1
+                bulk = self._send(item, batch)  # type: ignore[arg-type]
             outbox.popleft()
-            batch.append(message)
-            self.sent += 1
-            if bulk:
-                frames.append(self._lend(batch, *bulk))
-                batch = []
-            elif len(batch) == _FRAME_MESSAGES:
-                frames.append(Frame(m.encode(batch), count=self.sent))
+            if bulk or len(batch) >= _FRAME_MESSAGES:
+                frames.append(bulk or Frame(m.encode(batch), count=self.sent))
                 batch = []
         if batch:
             frames.append(Frame(m.encode(batch), 0, 0, 0, self.sent))
         return frames
 
-    def _source(self, upload: Upload) -> bytes | tuple[Blob, int] | None:
-        """An upload's bytes, or where they lie in shared memory; None if they are not all here."""
-        parts = []
-        for blob, offset, size in upload.slices:
-            if blob.waiters is not None:
-                return None
-            if size == upload.size > INLINE_BYTES and isinstance(blob, SharedBlob):
-                return blob, offset
-            parts.append(blob.slice(offset, size))
-        data = b"".join(parts)
-        return data if upload.size <= INLINE_BYTES else (copy_of(data, self._arena), 0)
+    def _send_run(self, run: Run, batch: list[m.Request]) -> None:
+        if run.message:
+            batch.append(run.message)
+        else:
+            assert run.task is not None
+            batch += self._repeats.encode(run.task)
+        run.first = self.sent + 1
+        self.sent += run.count
+        self.running.append(run)
+
+    def _send(
+        self, item: Upload | Download | Source | m.Command, batch: list[m.Request]
+    ) -> Frame | None:
+        """Add an item to a batch. If it needs shared memory, that ends the batch in a frame."""
+        if isinstance(item, Download):
+            batch.append(m.Read(item.buffer.id, item.region))
+            item.number = self.sent
+            self.downloads.append(item)
+            self.downloaded += item.blob.size
+            if item.blob.size > INLINE_BYTES:
+                return self._lend(batch, item.blob, 0, 0, item.blob.size, item)
+        elif isinstance(item, Upload):
+            self.uploaded += item.size
+            first = item.spans[0]
+            if len(item.spans) == 1 and item.size > INLINE_BYTES and type(first.blob) is SharedBlob:
+                blob, offset = first.blob, first.offset
+            else:
+                data = b"".join([span.data() for span in item.spans])
+                if item.size <= INLINE_BYTES:
+                    batch.append(m.Write(item.buffer.id, item.region, data))
+                    return None
+                blob, offset = copy_of(data, self._arena), 0  # type: ignore[assignment]
+            batch.append(m.Write(item.buffer.id, item.region, None))
+            return self._lend(batch, blob, offset, item.size, 0, item)
+        elif isinstance(item, Source):
+            batch.append(m.Build(item.program, None))
+            return self._lend(batch, item.blob, 0, item.blob.size, 0, None)
+        else:
+            batch.append(item)
+        return None
 
     def _lend(
         self,
-        batch: list[m.Command],
+        batch: list[m.Request],
         blob: Blob,
         offset: int,
         payload: int,
         room: int,
-        key: int,
-        element: int,
+        transfer: Upload | Download | None,
     ) -> Frame:
         assert isinstance(blob, SharedBlob)
-        self._lent.append((self.sent, blob, payload + room))
-        self._lent_bytes += payload + room
+        self._loans.append(_Loan(self.sent, blob, payload + room))
+        self.in_flight += payload + room
+        key = (transfer.buffer.key << 40 ^ transfer.region[0]) % (1 << 64) if transfer else 0
+        element = transfer.buffer.element if transfer else 0
         return Frame(m.encode(batch), blob.at + offset, payload, room, self.sent, key, element)
 
     def fill(self, data: bytes | None, frame: Frame) -> Blob:
         """Take the answer to the oldest Read, which may only be the size that was asked for."""
         if not self.downloads:
             raise m.ProtocolError("it sent data that nobody asked for")
-        _, blob = self.downloads[0]
+        blob = self.downloads[0].blob
         if isinstance(blob, SharedBlob):
             fits = data is None and (frame.at, frame.payload) == (blob.at, blob.size)
         else:
@@ -180,40 +211,54 @@ class Member:
         self.downloads.popleft()
         return blob
 
-    def acknowledge(self, done: m.Done) -> None:
-        runs = len(done.nanoseconds)
-        running = self.running
-        if not (
-            self.done <= done.count <= self.sent
-            and runs <= len(running)
-            and (runs == len(running) or running[runs][0] > done.count)
-            and not (self.downloads and self.downloads[0][0] <= done.count)
+    def acknowledge(self, done: m.Done) -> list[tuple[Run, list[int]]]:
+        """The runs that have got further, each with the times of its commands that have ended."""
+        progress, timed = [], 0
+        for run in self.running:
+            count = min(done.count - run.first + 1, run.count) - run.ended
+            if count <= 0:
+                break
+            progress.append((run, done.nanoseconds[timed : timed + count]))
+            timed += count
+        if (
+            timed != len(done.nanoseconds)
+            or not self.done <= done.count <= self.sent
+            or (self.downloads and self.downloads[0].number <= done.count)
         ):
             raise m.ProtocolError("it miscounted its commands")
         self.done = done.count
-        while self._lent and self._lent[0][0] <= done.count:
-            self._lent_bytes -= self._lent.popleft()[2]
+        while self.running and self.running[0].first + self.running[0].count <= done.count + 1:
+            self.running.popleft()
+        while self._loans and self._loans[0].number <= done.count:
+            self.in_flight -= self._loans.popleft().size
+        return progress
+
+    def _runs(self) -> list[Run]:
+        return [*self.running, *[item for item in self.outbox if type(item) is Run]]
 
     def outstanding(self) -> tuple[list[Run], list[Blob]]:
         """The runs and downloads that it still owes, whether sent or not."""
-        runs = [run for _, run in self.running if run]
-        runs += [run for message, run in self.outbox if run and type(message) in _RUNS]
-        blobs = [subject[1] for message, subject in self.outbox if type(message) is m.Read]
-        blobs = [blob for _, blob in self.downloads] + blobs
-        return runs, [blob for blob in blobs if blob is not self.probe]
+        downloads = [*self.downloads, *[item for item in self.outbox if type(item) is Download]]
+        blobs = [each.blob for each in downloads if each.blob is not self.probe]
+        return [run for run in self._runs() if run.task], blobs
 
-    def disown(self, task: object) -> None:
-        """Let a task's runs go on, with nobody waiting for them."""
-        for queue in (self.running, self.outbox):
-            for index, (first, run) in enumerate(list(queue)):
-                if getattr(run, "task", None) is task:
-                    queue[index] = (first, None)
+    def disown(self, task: Task) -> int:
+        """Let a task's parts go on, with nobody waiting for them. Returns how many there are."""
+        runs = [run for run in self._runs() if run.task is task]
+        for run in runs:
+            run.task = None
+        return len(runs)
 
     def withdraw(self) -> None:
         """Take back every unsent command that moves or changes bytes."""
-        moving = (*_RUNS, Upload, m.Read)
-        self.outbox = deque(item for item in self.outbox if type(item[0]) not in moving)
+        self.outbox = deque(i for i in self.outbox if not isinstance(i, Run | Upload | Download))
+
+    def check(self) -> None:
+        assert self.done <= self.sent
+        assert all(self.done < run.first + run.count <= self.sent + 1 for run in self.running)
+        assert all(self.done < each.number <= self.sent for each in self.downloads)
+        assert self.in_flight == sum(loan.size for loan in self._loans)
 
 
-def _key(buffer: Buffer, region: m.Region) -> int:
-    return (buffer.key << 40 ^ region[0]) % (1 << 64)
+def _awaits(upload: Upload) -> bool:
+    return any(span.blob.waiters is not None for span in upload.spans)

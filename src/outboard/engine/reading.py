@@ -1,21 +1,17 @@
 """Copying a region into the program's memory, each blob's share of it as that blob arrives."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
-from outboard.coherence.blob import Blob, Pattern
-from outboard.coherence.buffer import Buffer
+from outboard.coherence.blob import Pattern
+from outboard.coherence.buffer import Piece, Span
 from outboard.coherence.region import Region, stretches
 from outboard.config.limits import CHUNK_BYTES
-from outboard.engine import habits
-from outboard.engine.task import Ticket
-
-if TYPE_CHECKING:
-    from outboard.engine.engine import Engine
-    from outboard.engine.transfers import Span
+from outboard.engine.bypass import Bypass
+from outboard.engine.checkpoints import Checkpoints
+from outboard.engine.directory import Directory
+from outboard.engine.events import Read
+from outboard.engine.instructions import Finish, Output
 
 _UNDER_WAY = 3
 """Chunks of a read that is streamed. With few, their shared memory stays in the cache."""
@@ -24,76 +20,75 @@ _REPEATS = 1 << 16
 
 
 class Reading:
-    __slots__ = (
-        "_asked",
-        "_rest",
-        "buffer",
-        "engine",
-        "pending",
-        "region",
-        "status",
-        "target",
-        "ticket",
-    )
+    """An order: a read, and how far it has got."""
 
-    def __init__(
-        self, engine: Engine, buffer: Buffer, region: Region, target: memoryview, ticket: Ticket
-    ) -> None:
-        self.engine = engine
-        self.buffer = buffer
-        self.region = region
-        self.target = target
-        self.ticket = ticket
-        self.status = self._asked = 0
+    __slots__ = ("asked", "pending", "read", "rest", "status")
+
+    def __init__(self, read: Read) -> None:
+        self.read = read
+        self.status = self.asked = 0
         self.pending = 1
-        self._rest: Iterator[tuple[Region, int]] | None = None
+        self.rest: Iterator[tuple[Region, int]] | None = None
 
-    def issue(self) -> bool:
-        placement, size = self.engine.placement, len(self.target)
-        if size <= CHUNK_BYTES or not (self._rest or placement.streams(self.buffer, self.region)):
-            self._ask(self.region, size)
+
+class Reader:
+    def __init__(
+        self, directory: Directory, bypass: Bypass, checkpoints: Checkpoints, output: Output
+    ) -> None:
+        self._directory = directory
+        self._bypass = bypass
+        self._checkpoints = checkpoints
+        self._output = output
+
+    def issue(self, reading: Reading) -> bool:
+        """False if there is more to ask for, once some of it has arrived."""
+        read, bypass = reading.read, self._bypass
+        size = len(read.target)
+        if size <= CHUNK_BYTES or not (reading.rest or bypass.streams(read.buffer, read.region)):
+            self._ask(reading, read.region, size)
         else:
-            self._rest = self._rest or stretches(self.region, placement.chunk_bytes(size))
-            while self._asked < size:
-                if self.pending > _UNDER_WAY:
+            reading.rest = reading.rest or stretches(read.region, bypass.chunk_bytes(size))
+            while reading.asked < size:
+                if reading.pending > _UNDER_WAY:
                     return False
-                self._ask(*next(self._rest))
-        self._count()
+                self._ask(reading, *next(reading.rest))
+        self._count(reading)
         return True
 
-    def _ask(self, region: Region, size: int) -> None:
-        engine, buffer, at = self.engine, self.buffer, self._asked
-        if member := engine.placement.straight_to(buffer, region, size):
-            packed = engine.transfers.read_through(member, buffer, region, size)
-            spans: list[Span] = [(0, size, (0, packed, 0))]
+    def _ask(self, reading: Reading, region: Region, size: int) -> None:
+        buffer, at = reading.read.buffer, reading.asked
+        if member := self._bypass.member(buffer, region, size):
+            packed = self._directory.read_through(member, buffer, region, size)
+            spans = [Span(0, size, Piece(0, packed))]
         else:
-            if buffer.maker:
-                habits.notice(buffer, region)
-            spans = engine.protection.fetch(buffer, region)
-        self._asked += size
-        for start, end, (_, blob, origin) in spans:
-            assert blob is not None
-            self.pending += 1
-            if blob.waiters is None:
-                self._take(blob, start - origin, at, end - start)
+            if buffer.predictor:
+                buffer.predictor.notice(region)
+            spans = self._checkpoints.fetch(buffer, region)
+        reading.asked += size
+        for span in spans:
+            reading.pending += 1
+            if (waiters := span.blob.waiters) is None:
+                self._take(reading, span, at)
             else:
-                blob.waiters.append(partial(self._take, blob, start - origin, at, end - start))
-            at += end - start
+                waiters.append(partial(self._take, reading, span, at))
+            at += span.end - span.start
 
-    def _take(self, blob: Blob, offset: int, at: int, size: int) -> None:
+    def _take(self, reading: Reading, span: Span, at: int) -> None:
+        blob, size = span.blob, span.end - span.start
+        target = reading.read.target[at : at + size]
         if blob.status:
-            self.status = blob.status
+            reading.status = blob.status
         elif type(blob) is Pattern:
             step = min(size, _REPEATS * blob.size)
-            block, target = memoryview(blob.slice(offset, step)), self.target[at : at + size]
+            block = memoryview(blob.slice(span.offset, step))
             for done in range(0, size, step):
                 target[done : done + step] = block[: size - done]
         else:
-            self.target[at : at + size] = blob.data[offset : offset + size]
+            target[:] = span.data()
             blob.seen = True
-        self._count()
+        self._count(reading)
 
-    def _count(self) -> None:
-        self.pending -= 1
-        if not self.pending:
-            self.engine.finished.append((self.ticket, self.status, 0))
+    def _count(self, reading: Reading) -> None:
+        reading.pending -= 1
+        if not reading.pending:
+            self._output.finish(Finish((reading.read.ticket,), reading.status))

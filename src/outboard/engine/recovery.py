@@ -5,115 +5,129 @@ they were sent, every buffer is emptied, and the lineage is issued again as if i
 replay has no machinery of its own, and a second loss in the middle of one is no special case.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from outboard.cl import constants as cl
-from outboard.coherence import lineage, region
+from outboard.coherence import region
 from outboard.coherence.blob import Blob
+from outboard.coherence.lineage import Entry, Known, sliced
 from outboard.config.limits import CRASHES
-from outboard.engine.launch import Launching
-from outboard.engine.replay import Replay
+from outboard.engine.builds import Builds
+from outboard.engine.events import Forget, Release
+from outboard.engine.executor import Executor, Order
+from outboard.engine.instructions import Output
+from outboard.engine.member import Member
+from outboard.engine.replay import Refetch, Verify
 from outboard.engine.task import Task
-
-if TYPE_CHECKING:
-    from outboard.engine.engine import Engine
-    from outboard.engine.member import Member
+from outboard.engine.writing import Store
 
 
 class Recovery:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._transfers = engine.transfers
+    def __init__(self, executor: Executor, builds: Builds, output: Output) -> None:
         self.rolling_back = False
-        self.checks = 0
-        """Results that a replay has yet to reproduce. No ticket finishes until it has."""
+        self._executor = executor
+        self._directory = executor.directory
+        self._lineage = executor.lineage
+        self._builds = builds
+        self._output = output
+
+    def survives(self, member: Member) -> bool:
+        """Whether the job could go on without a member's session."""
+        return self._lineage.protected or not (
+            any(member.outstanding())
+            or any(member.alone in buffer.pieces for buffer in self._directory.buffers)
+        )
 
     def lose(self, member: Member, *, crashed: bool) -> None:
-        engine = self._engine
+        executor, directory = self._executor, self._directory
         runs, blobs = member.outstanding()
         if crashed:
-            for task in {run.task for _, run in member.running if run}:
+            for task in {run.task for run in member.running if run.task}:
                 task.crashes += 1
                 if task.crashes >= CRASHES:
                     task.status = cl.OUT_OF_RESOURCES
         member.reset()
-        for buffer in engine.buffers:
-            buffer.disown(member.bit)
-        orphans = [
-            (buffer, (start, end))
-            for buffer in engine.buffers
-            for start, end, (holders, blob, _) in buffer
-            if not holders and blob is None
-        ]
-        dealer = engine.dealer()
-        if not (runs or blobs or orphans or dealer):
+        orphans = directory.disown(member)
+        if not (runs or blobs or orphans or executor.dispatcher):
             return
-        if self._transfers.log is not None:
-            if dealer:
-                dealer.abort()
+        executor.runs.unfollow()
+        if self._lineage.protected:
+            self._stop_dispatching()
             self.rolling_back = True
-            for each in engine.members:
+            for each in directory.members:
                 each.withdraw()
             return
-        for buffer, bytes_ in orphans:
-            self._transfers.ruin(buffer, bytes_)
-        self.poison(cl.OUT_OF_RESOURCES, [run.task for run in runs], blobs)
+        for buffer, lost in orphans:
+            directory.mark_lost(buffer, lost)
+        self.poison(cl.OUT_OF_RESOURCES, [run.task for run in runs if run.task], blobs)
         for run in runs:
-            run.task.ran(run, 0)
+            executor.runs.ended(member, run, [0] * (run.count - run.ended))
         for blob in blobs:
             blob.arrive()
 
+    def _stop_dispatching(self) -> Task | None:
+        dispatcher, self._executor.dispatcher = self._executor.dispatcher, None
+        if dispatcher:
+            dispatcher.abort()
+        return dispatcher.task if dispatcher else None
+
     def poison(self, status: int, tasks: list[Task], blobs: list[Blob]) -> None:
         """Fail all unfinished work, since any of it may rest on something that went wrong."""
-        engine = self._engine
-        for member in engine.members:
+        directory = self._directory
+        for member in directory.members:
             runs, downloads = member.outstanding()
-            tasks = tasks + [run.task for run in runs]
+            tasks = tasks + [run.task for run in runs if run.task]
             blobs = blobs + downloads
         for blob in blobs:
             blob.status = status
-        if dealer := engine.dealer():
-            dealer.abort()
-            if not dealer.launch.pending:
-                dealer.launch.fail(status)
+        dispatched = self._stop_dispatching()
+        tasks = [*tasks, dispatched] if dispatched else tasks
         for task in tasks:
             task.status = status
-        suspect = {effect for task in set(tasks) for effect in task.effects}
-        for buffer, _, writes, _ in suspect:
-            if buffer in engine.buffers:
-                self._transfers.ruin(buffer, region.intersection(buffer.elsewhere(), writes))
-        for buffer in engine.buffers:
-            for start, end, (holders, held, _) in list(buffer):
-                if holders and held and held.status:  # What a member got from it is no better.
-                    self._transfers.ruin(buffer, (start, end))
+        for effect in dict.fromkeys(effect for task in tasks for effect in task.effects):
+            if (buffer := effect.buffer) in directory.buffers:
+                directory.mark_lost(buffer, region.intersection(buffer.elsewhere(), effect.writes))
+        for buffer in directory.buffers:
+            for span in list(buffer):
+                # What a member got from a failed download is no better.
+                if span.piece.holders and span.piece.blob and span.piece.blob.status:
+                    directory.mark_lost(buffer, (span.start, span.end))
+        if dispatched:
+            self._executor.runs.count(dispatched)
 
-    def roll_back(self) -> bool:
-        """Once the survivors are idle, put the lineage at the head of the backlog."""
-        engine, transfers = self._engine, self._transfers
-        if any(member.sent > member.done for member in engine.members):
-            return False
-        assert transfers.log is not None
-        for entry in transfers.log:
-            if isinstance(entry, Launching):
-                entry.reconsider()
-        log = lineage.sliced(transfers.log, engine.buffers)
-        transfers.log = []
-        for buffer in engine.buffers:
-            transfers.evict(buffer)
-        engine.backlog.extendleft(reversed(Replay(engine).orders(log)))
+    def roll_back(self) -> list[Order] | None:
+        """The replay, once the survivors are idle."""
+        directory, templates = self._directory, self._executor.templates
+        if any(member.sent > member.done for member in directory.members):
+            return None
+        log: list[Entry] = []
+        for entry in self._lineage.take():
+            log += entry.singles(templates) if isinstance(entry, Task) else [entry]
+        log = sliced(log, directory.buffers)
+        for buffer in directory.buffers:
+            directory.evict(buffer)
         self.rolling_back = False
-        return True
+        return [order for entry in reversed(log) for order in self._orders(entry)][::-1]
 
-    def diverged(self) -> None:
-        """A replay has contradicted what the program saw, so nothing that it made may be used."""
-        engine = self._engine
-        engine.say(
-            "a lost launch gave different results when it was run again, after the program had "
-            "seen some of the first. Run the program again."
-        )
-        status = cl.OUT_OF_RESOURCES
-        self.poison(status, [], [])
-        engine.finished[:] = [(ticket, status, 0) for ticket, _, _ in engine.finished]
-        engine.broken = status
+    def _orders(self, entry: Entry) -> list[Order]:
+        """Last first. What the program has released comes back until its last use."""
+        orders: list[Order] = []
+        for buffer in [entry.buffer] if isinstance(entry, Known) else _task(entry).buffers:
+            if buffer not in self._directory.buffers:
+                self._directory.add(buffer)
+                orders.append(Release(buffer))
+        if not isinstance(entry, Known):
+            for program in _task(entry).template.programs:
+                if program not in self._builds:
+                    self._builds.build(program)
+                    orders.append(Forget(program))
+            return [*orders, _task(entry)]
+        if entry.blob.waiters is not None:
+            return [*orders, Refetch(entry)]
+        if not entry.made:
+            return [*orders, Store(entry.buffer, entry.region, entry.blob, entry.offset)]
+        self._output.holds += 1
+        return [*orders, Verify(entry)]
+
+
+def _task(entry: Entry) -> Task:
+    assert isinstance(entry, Task)
+    return entry

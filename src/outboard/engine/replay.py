@@ -1,119 +1,97 @@
-"""Turning a lineage back into commands, and checking that they give what they gave before."""
+"""Checking that a replay gives the bytes that the program was given before."""
 
-from __future__ import annotations
+from msgspec import Struct
+from msgspec.structs import replace
 
-from functools import partial
-from typing import TYPE_CHECKING
+from outboard.cl import constants as cl
+from outboard.coherence.buffer import Buffer, Span
+from outboard.coherence.lineage import Known, Lineage
+from outboard.engine.directory import Directory
+from outboard.engine.instructions import Output
 
-from outboard.coherence.buffer import Buffer
-from outboard.coherence.lineage import Entry, Known
-from outboard.engine.launch import Launching
-from outboard.engine.task import Order, Task
-from outboard.engine.transfers import Span
-
-if TYPE_CHECKING:
-    from outboard.engine.engine import Engine
-    from outboard.engine.program import Program
+_DIVERGED = (
+    "a lost launch gave different results when it was run again, after the program had seen some "
+    "of the first. Run the program again."
+)
 
 
-class Replay:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._transfers = engine.transfers
+class Verify(Struct):
+    """An order: compare a download with what the replay has made of it, and then restore it."""
 
-    def orders(self, log: list[Entry]) -> list[Order]:
-        """A log as commands. What the program has released comes back until its last use."""
-        engine = self._engine
-        orders: list[Order] = []
-        for entry in reversed(log):
-            for buffer in _buffers(entry):
-                if buffer not in engine.buffers:
-                    engine.buffers.add(buffer)
-                    orders.append(partial(engine.discard, buffer))
-            if isinstance(entry, Known):
-                orders += self._restoring(entry)
-                continue
-            assert isinstance(entry, Task)
-            if isinstance(entry, Launching):
-                orders += self._reviving(entry.kernel.program)
-            entry.restart()
-            orders.append(entry.issue)
-        return orders[::-1]
+    known: Known
 
-    def _reviving(self, program: Program) -> list[Order]:
-        programs = self._engine.programs
-        if programs.is_live(program):
-            return []
-        programs.build(program)
-        return [partial(self._engine.drop, program)]
 
-    def _restoring(self, known: Known) -> list[Order]:
-        """The orders for one entry, last first."""
-        if known.blob.waiters is not None:
-            return [partial(self._fetch_again, known)]
-        put = partial(self._engine.writer.put, known.buffer, known.region, known.blob, known.offset)
-        if not known.made or known.blob.status:
-            return [put]
-        self._engine.recovery.checks += 1
-        return [put, _Check(self._engine, known)]
+class Refetch(Struct):
+    """An order: a download that had not arrived is to come from the replay."""
 
-    def _fetch_again(self, known: Known) -> bool:
+    known: Known
+
+
+class Verifier:
+    def __init__(self, directory: Directory, lineage: Lineage, output: Output) -> None:
+        self._directory = directory
+        self._lineage = lineage
+        self._output = output
+
+    def verify(self, known: Known) -> bool:
+        """False while it waits for the replay's bytes."""
+        directory, blob = self._directory, known.blob
+        spans = directory.fetch(known.buffer, known.made)
+        if any(span.blob.waiters is not None for span in spans):
+            return False
+        first = Buffer(known.buffer.size)
+        first.hold(known.region, blob, known.offset)
+        before, again, made = first.within(known.made), _gather(spans), known.made
+        status = min(span.blob.status for span in spans)
+        if status or again != _gather(before):
+            if blob.seen:
+                if any(any(member.outstanding()) for member in directory.members):
+                    return False
+                self._lose_kin(None if status else known)
+                made = ()
+            else:
+                blob.status, at = status, 0
+                for span in before:
+                    blob.overwrite(span.offset, again[at : at + span.size])
+                    at += span.size
+        for span in spans:
+            span.blob.seen = True
+        directory.store(known.buffer, known.region, blob, known.offset, made)
+        self._output.unhold()
+        return True
+
+    def _lose_kin(self, known: Known | None) -> None:
+        """The program has seen the first run, so whatever goes with the second may not be used.
+
+        None stands for a download that could not be made again, which leaves all in doubt.
+        """
+        present, unseen = self._lineage.related(known)
+        for blob in unseen:
+            blob.status = cl.OUT_OF_RESOURCES
+        for buffer, region in present.items():
+            if buffer in self._directory.buffers:
+                self._directory.mark_lost(buffer, region)
+        output = self._output
+        output.cause = _DIVERGED if known else output.cause
+        output.held = [replace(finish, status=cl.OUT_OF_RESOURCES) for finish in output.held]
+
+    def refetch(self, known: Known) -> None:
         blob = known.blob
-        spans = self._transfers.fetch(known.buffer, known.region)
+        spans = self._directory.fetch(known.buffer, known.region)
 
         def fill() -> None:
-            sources = [piece[1] for _, _, piece in spans if piece[1]]
-            if waiting := next((each for each in sources if each.waiters is not None), None):
-                assert waiting.waiters is not None
-                waiting.waiters.append(fill)
-                return
-            blob.status = blob.status or min(each.status for each in sources)
+            for span in spans:
+                if span.blob.waiters is not None:
+                    span.blob.waiters.append(fill)
+                    return
+            blob.status = blob.status or min(span.blob.status for span in spans)
             blob.overwrite(0, _gather(spans))
             blob.arrive()
-            for each in sources:
-                each.seen |= blob.seen
+            for span in spans:
+                span.blob.seen |= blob.seen
 
         fill()
-        return True
-
-
-class _Check:
-    """Holds a replay until it has reproduced a download, if the program saw that download."""
-
-    def __init__(self, engine: Engine, known: Known) -> None:
-        self._recovery = engine.recovery
-        self._engine = engine
-        self._known = known
-
-    def __call__(self) -> bool:
-        known = self._known
-        spans = self._engine.transfers.fetch(known.buffer, known.made)
-        sources = [piece[1] for _, _, piece in spans if piece[1]]
-        if any(blob.waiters is not None for blob in sources):
-            return False
-        self._recovery.checks -= 1
-        if any(blob.status for blob in sources):
-            return True
-        first = Buffer(0, known.buffer.size)
-        first.hold(known.region, known.blob, known.offset)
-        again = _gather(spans)
-        for blob in sources:
-            blob.seen |= known.blob.seen
-        if again == _gather(first.within(known.made)):
-            return True
-        if known.blob.seen:
-            self._recovery.diverged()
-            return True
-        at = 0
-        for start, end, (_, _, origin) in first.within(known.made):
-            known.blob.overwrite(start - origin, again[at : at + end - start])
-            at += end - start
-        return True
 
 
 def _gather(spans: list[Span]) -> bytes:
-    return b"".join(blob.slice(a - origin, b - a) for a, b, (_, blob, origin) in spans if blob)
-
-
-def _buffers(entry: Entry) -> list[Buffer]:
-    return [entry.buffer] if isinstance(entry, Known) else [each[0] for each in entry.effects]
+    return b"".join([span.data() for span in spans])

@@ -1,124 +1,87 @@
-"""What the program has asked for, from the moment it is issued until its ticket is finished."""
+"""A step, from the moment that it is complete until its last command has ended."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
-
-from outboard.coherence import region as regions
-from outboard.coherence.buffer import UNTOUCHED, Buffer
-from outboard.coherence.lineage import Step
+from outboard.planner.decision import Decision
+from outboard.planner.schedule import Chunk
 from outboard.protocol import messages as m
-
-if TYPE_CHECKING:
-    from outboard.engine.engine import Engine
-    from outboard.engine.member import Member
-
-
-class Ticket(Protocol):
-    def finish(self, status: int, nanoseconds: int) -> None: ...
-
-
-Order = Callable[[], bool]
-"""Issues one command. False means "not yet": it is tried again, and all after it wait."""
+from outboard.work import footprints
+from outboard.work.commands import Command, Ticket
+from outboard.work.steps import Step, Templates
 
 
 class Task(Step):
-    """A launch or a copy. It ends when all its runs have, and may be run again by a replay."""
-
-    engine: Engine
-    ticket: Ticket | None
     # Most tasks never change most of these, so they do not pay for setting them.
-    crashes = status = pending = nanoseconds = 0
-    printed = b""
+    status = 0
+    crashes = 0
+    """How many times a worker has crashed while running it."""
+    pending = 0
+    """Its runs that have not ended."""
+    nanoseconds = 0
+    """The longest of a split launch's parts."""
+    printed: tuple[tuple[int, bytes], ...] = ()
+    """What commands that have not yet ended have printed, by their index."""
+    note: Any = None
+    decision: Decision | None = None
 
-    def restart(self) -> None:
-        self.ended = False
-        self.pending = self.nanoseconds = 0
-        self.printed = b""
+    def __init__(self, commands: list[Command], tickets: list[Ticket], known: Templates) -> None:
+        Step.__init__(self, commands, known)
+        self.tickets = tickets
+        """Those of its last commands, which have not ended. A replay finishes none twice."""
 
-    def issue(self) -> bool:
-        raise NotImplementedError
+    def cut(self, lengths: Sequence[int], known: Templates) -> list["Task"]:
+        """The same commands as several tasks, none of which has been issued."""
+        finished = len(self.commands) - len(self.tickets)
+        tasks = []
+        for start, end in pairwise(accumulate(lengths, initial=0)):
+            tickets = self.tickets[max(start - finished, 0) : max(end - finished, 0)]
+            task = Task(self.commands[start:end], tickets, known)
+            task.parent, task.status = self, self.status
+            tasks.append(task)
+        return tasks
 
-    def ran(self, run: Run, nanoseconds: int) -> None:
-        if nanoseconds > self.nanoseconds:
-            self.nanoseconds = nanoseconds
-        self.pending -= 1
-        if not self.pending:
-            self.end()
-
-    def end(self) -> None:
-        self.ended = True
-        if self.ticket:  # A replay repeats neither the ticket nor the output.
-            if self.printed:
-                self.engine.printed.append(self.printed)
-            self.engine.finished.append((self.ticket, self.status, self.nanoseconds))
-            self.ticket = None
-
-    def fail(self, status: int) -> bool:
-        """End without running. What it would have written is lost."""
-        self.status = status
-        for buffer, _, writes, _ in self.effects:
-            self.engine.transfers.ruin(buffer, writes)
-        self.end()
-        return True
+    def singles(self, known: Templates) -> list["Task"]:
+        """For a replay: a task for each command, so that only those that matter run again."""
+        tasks = self.cut([1] * len(self.commands), known)
+        ran = zip(tasks, self.footprint.touches, self.template.roles, strict=True)
+        for task, touch, roles in ran:
+            (command,) = task.commands
+            # A summary that came late may show that it did less than was feared.
+            if not touch.proven and command.form.kernel and command.form.kernel.outline:
+                touch = footprints.touch(command, roles)
+            place = dict(zip(roles, task.template.roles[0], strict=True))
+            uses = [use._replace(role=place[use.role]) for use in touch.uses]
+            task.effects = footprints.merged([uses], task.buffers)
+            task.ended, task.parent = not task.tickets, None
+            task.crashes = self.crashes if task.tickets or len(tasks) == 1 else 0
+        return tasks
 
 
 class Run:
-    """A task, or a part of one, on one member."""
+    """Commands that a member will time: a task, a part of one, or a fill."""
 
-    __slots__ = ("issued", "member", "share", "task")
+    __slots__ = ("chunk", "count", "ended", "first", "issued", "message", "share", "task")
 
-    def __init__(self, task: Task, member: Member, message: m.Command, share: float = 1) -> None:
-        self.task = task
-        self.member = member
-        self.share = share
-        self.issued = task.engine.now()
-        task.pending += 1
-        member.outbox.append((message, self))
-
-
-class Copying(Task):
     def __init__(
-        self, engine: Engine, source: Buffer, target: Buffer, message: m.Copy, ticket: Ticket
+        self,
+        task: Task | None,
+        count: int,
+        issued: float,
+        message: m.Command | None = None,
+        share: float = 1,
+        chunk: Chunk | None = None,
     ) -> None:
-        self.engine = engine
-        self.ticket = ticket
+        self.task = task
+        """None if nobody waits for it."""
+        self.count = count
+        self.issued = issued
         self.message = message
-        reads = regions.from_box(message.source_box, message.shape)
-        writes = regions.from_box(message.target_box, message.shape)
-        self.effects = ((source, reads, (), ()), (target, (), writes, writes))
-
-    def issue(self) -> bool:
-        if self.status:
-            return self.fail(self.status)
-        if self._share_blobs():
-            self.end()
-            return True
-        engine, transfers = self.engine, self.engine.transfers
-        member = engine.placement.nearest(self)
-        if member is None:
-            return bool(self.status)
-        if status := transfers.supply(member, self.effects):
-            return self.fail(status)
-        Run(self, member, self.message)
-        transfers.claim(member, self.effects)
-        transfers.note(self)
-        return True
-
-    def _share_blobs(self) -> bool:
-        """Copy on the client, at no cost, if no member has the bytes yet."""
-        (source, reads, _, _), (target, _, writes, _) = self.effects
-        if len(reads) > 2 or len(writes) > 2:
-            return False
-        spans = source.within(reads)
-        for _, _, piece in spans:
-            if piece is not UNTOUCHED and (
-                piece[0] or not piece[1] or piece[1].waiters is not None
-            ):
-                return False
-        shift = writes[0] - reads[0]
-        for start, end, (_, blob, origin) in spans:
-            assert blob is not None
-            self.engine.transfers.put(target, (start + shift, end + shift), blob, start - origin)
-        return True
+        """None stands for all of the task's commands."""
+        self.share = share
+        self.chunk = chunk
+        self.first = 0
+        """The number of its first command, once it has been sent."""
+        self.ended = 0
+        """How many of its commands have."""

@@ -1,96 +1,74 @@
 """Taking in what the program writes, and keeping only what is new."""
 
-from __future__ import annotations
+from collections.abc import Iterator
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import TYPE_CHECKING
+from msgspec import Struct
 
 from outboard.coherence import blob as blobs
 from outboard.coherence.blob import Blob
-from outboard.coherence.buffer import Buffer
+from outboard.coherence.buffer import Buffer, Effect
 from outboard.coherence.changes import changed
-from outboard.coherence.region import Region, intersection, intervals, size, stretches
+from outboard.coherence.region import Region, intervals, size, stretches
 from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, REGION_INTERVALS
-from outboard.engine.protection import TEND_BYTES
+from outboard.engine.bypass import Bypass
+from outboard.engine.checkpoints import TEND_BYTES
+from outboard.engine.directory import Directory
+from outboard.engine.events import Invalidate, Write
 
-if TYPE_CHECKING:
-    from outboard.engine.engine import Engine
 
+class Store(Struct):
+    """An order: a region is to equal a blob from `offset` on."""
 
-def _go_on() -> None:
-    pass
+    buffer: Buffer
+    region: Region
+    blob: Blob
+    offset: int = 0
 
 
 class Writer:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._transfers = engine.transfers
+    def __init__(self, directory: Directory, bypass: Bypass) -> None:
+        self._directory = directory
+        self._bypass = bypass
 
-    def write(
-        self, buffer: Buffer, region: Region, source: memoryview, pause: Callable[[], None] = _go_on
-    ) -> None:
-        """Take a copy of `source`, which holds the region's bytes end to end.
+    def events(
+        self, buffer: Buffer, region: Region, source: memoryview
+    ) -> Iterator[Write | Invalidate]:
+        """A write of any size as events. What one queues can be sent while the next is copied."""
+        if len(source) <= CHUNK_BYTES and len(region) <= 2 * REGION_INTERVALS:
+            yield Write(buffer, region, source)
+            return
+        if len(source) >= TEND_BYTES and len(region) == 2:
+            yield Invalidate(buffer, region)
+        at = 0
+        for part, length in stretches(region, self._bypass.chunk_bytes(len(source))):
+            yield Write(buffer, part, source[at : at + length], streamed=True)
+            at += length
 
-        A large write calls `pause` now and then, so that what it has queued can be sent meanwhile.
-        """
-        engine, length = self._engine, len(source)
-        if engine.backlog or engine.recovery.rolling_back:
-            for part, packed in _packed(region, source, CHUNK_BYTES):
-                engine.submit(partial(self.put, buffer, part, blobs.copy_of(packed, engine.arena)))
-        elif length <= INLINE_BYTES and len(region) == 2:
-            data = bytes(source)
+    def later(self, write: Write) -> Store:
+        """For a write that must wait its turn."""
+        return Store(write.buffer, write.region, blobs.copy_of(write.source, self._directory.arena))
+
+    def now(self, write: Write) -> None:
+        directory, buffer, region, new = self._directory, write.buffer, write.region, write.source
+        if len(new) <= INLINE_BYTES and len(region) == 2:
+            data = bytes(new)
             if not buffer.has(region[0], data):
-                self._transfers.put(buffer, region, Blob(data, length))
-            if self._transfers.growth > engine.protection.threshold:
-                engine.protection.tend()
-        elif length <= CHUNK_BYTES and len(region) <= 2 * REGION_INTERVALS:
-            self._write_chunk(buffer, region, source)
+                directory.store(buffer, region, Blob(data, len(data)))
+        elif len(region) > 2 or self._bypass.member(buffer, region, len(new)):
+            self.store(self.later(write))
         else:
-            self._write_large(buffer, region, source, pause)
+            for low, high in intervals(changed(buffer, region[0], new)):
+                blob = blobs.copy_of(new[low - region[0] : high - region[0]], directory.arena)
+                directory.store(buffer, (low, high), blob)
+        if write.streamed and (member := self._bypass.within_reach(buffer)):
+            # A second copy on the same machine would be no use.
+            taken = () if member.remote else region
+            directory.acquire(member, [Effect(buffer, region, taken, taken)])
 
-    def _write_chunk(self, buffer: Buffer, region: Region, new: memoryview) -> None:
-        engine, start = self._engine, region[0]
-        if len(region) > 2 or engine.placement.straight_to(buffer, region, len(new)):
-            self.put(buffer, region, blobs.copy_of(new, engine.arena))
+    def store(self, order: Store) -> None:
+        buffer, region, blob = order.buffer, order.region, order.blob
+        member = self._bypass.member(buffer, region, blob.size)
+        if member and not (blob.status or order.offset) and blob.size == size(region):
+            self._directory.write_through(member, buffer, region, blob)
         else:
-            for low, high in intervals(changed(buffer, start, new)):
-                blob = blobs.copy_of(new[low - start : high - start], engine.arena)
-                self._transfers.put(buffer, (low, high), blob)
-        engine.tend()
-
-    def _write_large(
-        self, buffer: Buffer, region: Region, source: memoryview, pause: Callable[[], None]
-    ) -> None:
-        engine, transfers = self._engine, self._transfers
-        if len(source) >= TEND_BYTES and len(region) == 2 and transfers.log is not None:
-            # Let the lineage drop the old bytes first, so that the new can take their place.
-            transfers.ruin(buffer, intersection(buffer.elsewhere(), region))
-            engine.protection.compact()
-        for part, chunk in _packed(region, source, engine.placement.chunk_bytes(len(source))):
-            if engine.backlog or engine.recovery.rolling_back:
-                self.write(buffer, part, chunk)
-                continue
-            self._write_chunk(buffer, part, chunk)
-            if member := engine.placement.within_reach(buffer):
-                effects = ((buffer, part, part, part),)
-                transfers.supply(member, effects)
-                if not member.remote:  # A second copy on the same machine would be no use.
-                    transfers.claim(member, effects)
-                pause()
-
-    def put(self, buffer: Buffer, region: Region, blob: Blob, offset: int = 0) -> bool:
-        member = self._engine.placement.straight_to(buffer, region, blob.size)
-        if member and not (blob.status or offset) and blob.size == size(region):
-            self._transfers.write_through(member, buffer, region, blob)
-        else:
-            self._transfers.put(buffer, region, blob, offset)
-        return True
-
-
-def _packed(region: Region, source: memoryview, most: int) -> Iterator[tuple[Region, memoryview]]:
-    """A packed region in stretches that each fit one blob."""
-    at = 0
-    for part, length in stretches(region, most):
-        yield part, source[at : at + length]
-        at += length
+            self._directory.store(buffer, region, blob, order.offset)

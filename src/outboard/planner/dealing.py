@@ -8,13 +8,10 @@ back, so each of two members ends with one unbroken region.
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Protocol
-
-from msgspec import Struct
 
 from outboard.planner.energy import Power
-from outboard.planner.plans import Layout
 from outboard.planner.routes import PIECE_SECONDS, Route
+from outboard.planner.schedule import Chunk, Share
 
 _BITE = 1 / 3
 """The part of its fair share of what is left that a member is given at a time."""
@@ -32,55 +29,6 @@ _GAP = 0.01
 """A member may idle between two chunks for this share of one."""
 
 _DEPTH = 16
-
-
-class Chunk(Struct, eq=False):
-    member: int
-    low: int
-    high: int
-    issued: float = 0
-    sent: int = 0
-    """Bytes that the member lacked. The engine fills it in."""
-    owed: int = 1
-    """Its run and its downloads, while they are outstanding. The engine counts them down."""
-    ended: float = 0
-
-
-class Schedule(Protocol):
-    alarm: float
-    """When to ask again, even if no chunk has ended."""
-    last: dict[int, Chunk]
-    """Each member's latest chunk."""
-
-    @property
-    def left(self) -> int:
-        """Slabs that have not been dealt."""
-
-    def chunks(self, now: float) -> Iterator[Chunk]:
-        """What should go out now."""
-
-    def foreseen(self) -> Iterator[tuple[int, int, int]]:
-        """Members, and the slabs that each will probably run."""
-
-
-class Fixed:
-    """A layout, all at once."""
-
-    left, alarm = 0, math.inf
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self.last: dict[int, Chunk] = {}
-
-    def foreseen(self) -> Iterator[tuple[int, int, int]]:
-        return (share[:3] for share in self._layout)
-
-    def chunks(self, now: float) -> Iterator[Chunk]:
-        for member, low, high, pieces in () if self.last else self._layout:
-            for n in range(pieces):
-                bounds = low + (high - low) * n // pieces, low + (high - low) * (n + 1) // pieces
-                self.last[member] = Chunk(member, *bounds, now)
-                yield self.last[member]
 
 
 Clocks = tuple[float, float, float]
@@ -156,9 +104,9 @@ class Guided:
     def left(self) -> int:
         return self._high - self._low
 
-    def foreseen(self) -> Iterator[tuple[int, int, int]]:
+    def foreseen(self) -> Iterator[Share]:
         for lane in self._lanes:
-            yield lane.route.member, *self._next(lane, lane.planned)
+            yield Share(lane.route.member, *self._next(lane, lane.planned))
 
     def chunks(self, now: float) -> Iterator[Chunk]:
         for lane in self._lanes:

@@ -10,22 +10,13 @@ from typing import NamedTuple
 
 from outboard.planner.energy import Power
 from outboard.planner.routes import Route
+from outboard.planner.schedule import Layout, Share
 
 _LOYALTY = 0.015
 """A new plan must win by this much: steady cuts keep data, and the pipe's copies, useful."""
 
 _RISK = 0.02
 """A split ends with its slowest member, so noise can only lengthen it."""
-
-
-class Share(NamedTuple):
-    member: int
-    low: int
-    high: int
-    pieces: int
-
-
-Layout = tuple[Share, ...]
 
 
 class Plan(NamedTuple):

@@ -7,8 +7,8 @@ running locally would have, and a wrong alarm no more than that.
 from collections.abc import Callable, Sequence
 
 from outboard.coherence.region import from_intervals, intervals
-from outboard.planner.dealing import Chunk
 from outboard.planner.routes import Route
+from outboard.planner.schedule import Chunk
 
 _GRACE_SECONDS = 0.03
 _GRACE = 1.5

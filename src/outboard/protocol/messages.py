@@ -216,7 +216,25 @@ class Probe(Value, tag=9):
     options: str
 
 
+class Step(Value, tag=10):
+    """Run these commands, and keep them in a slot for `Repeat`. Each has a number of its own."""
+
+    slot: int
+    commands: tuple[Launch | Copy, ...]
+
+
+class Repeat(Value, tag=11):
+    """Run a slot's commands again, as they last ran but for these changes."""
+
+    slot: int
+    buffers: dict[int, int] = {}
+    """By role: a buffer's place in the order in which the step first names each."""
+    values: dict[int, bytes] = {}
+    """By place among all the step's value arguments."""
+
+
 Command = Allocate | Free | Write | Read | Copy | Fill | Build | Forget | Launch | Probe
+Request = Command | Step | Repeat
 
 
 # Replies. Each comes before the `Done` that covers its command.
@@ -318,7 +336,7 @@ Notice = Ready | Absent | Lost | Stalled | Resumed
 Reply = Done | Data | Built | Macros | Printed | Failed | Link | Notice
 
 encode = msgspec.msgpack.Encoder().encode
-decode_commands = msgspec.msgpack.Decoder(list[Command]).decode
+decode_commands = msgspec.msgpack.Decoder(list[Request]).decode
 decode_replies = msgspec.msgpack.Decoder(list[Reply]).decode
 decode_recipe = msgspec.msgpack.Decoder(Recipe).decode
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from outboard.engine.journal import Decision
+from outboard.planner.decision import Decision
 from outboard.report.lanes import Lane, Series
 
 T = TypeVar("T")

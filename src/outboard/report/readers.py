@@ -4,7 +4,8 @@ import math
 from collections import deque
 
 from outboard.engine import journal
-from outboard.engine.journal import Decision, Ran, Record
+from outboard.engine.journal import Ran, Record
+from outboard.planner.decision import Decision
 from outboard.protocol.messages import Link
 from outboard.report import account as a
 from outboard.report.lanes import Lane

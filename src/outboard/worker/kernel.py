@@ -12,7 +12,7 @@ from outboard.protocol.messages import (
     SamplerArgument,
     Signature,
 )
-from outboard.worker.memory import Buffer, Memory
+from outboard.worker.memory import Binding, Buffer, Memory
 from outboard.worker.native import Native, Refusal, native
 
 _KINDS = {
@@ -35,20 +35,19 @@ class Kernel:
         self._native = kernel
         self._parameters = signature.parameters
         self._memory = memory
-        self._arguments: tuple[Argument, ...] | None = None
-        self._epoch = -1
+        self._binding = Binding()
         # Marks, not buffers: a kernel must not keep a freed buffer's memory alive.
         self._fresh: dict[int, set[ImageArgument]] = {}
         self._images: dict[int, ImageArgument] = {}
 
     def launch(self, command: Launch) -> Native:
-        memory = self._memory
-        if command.arguments != self._arguments or self._epoch != memory.epoch:
+        memory, binding = self._memory, self._binding
+        if command.arguments != binding.arguments or binding.stale:
             self._bind(command.arguments)
         if self._images:
             return self._launch_with_images(command)
-        for fresh in self._fresh.values():
-            if fresh:
+        if memory.has_images:
+            for fresh in self._fresh.values():
                 fresh.clear()
         return _enqueue(memory.queue, self._native, command.size, command.group, command.offset)
 
@@ -68,16 +67,16 @@ class Kernel:
     def _bind(self, arguments: tuple[Argument, ...]) -> None:
         if len(arguments) != len(self._parameters):
             raise Refusal(c.INVALID_KERNEL_ARGS, "a launch has the wrong count of arguments")
-        memory = self._memory
-        known, self._arguments = self._arguments, None  # Until all are set, trust none.
-        before = known if known and self._epoch == memory.epoch else (_UNSET,) * len(arguments)
-        self._epoch = memory.epoch
-        for index, argument in enumerate(arguments):
-            if argument != before[index]:
+        binding = self._binding
+        before = binding.arguments or (_UNSET,) * len(arguments)
+        stale, binding.stale = binding.stale, set()
+        binding.arguments = None  # Until all are set, trust none.
+        for index, (argument, old) in enumerate(zip(arguments, before, strict=True)):
+            if argument != old or (stale and getattr(argument, "buffer", None) in stale):
                 self._set(index, argument)
-        if self._epoch != memory.epoch:  # Making room for one view dropped others.
-            return self._bind(arguments)
-        self._arguments = arguments
+        binding.arguments = arguments
+        if binding.stale:  # Making room for one view dropped others.
+            self._bind(arguments)
 
     def _set(self, index: int, argument: Argument) -> None:
         parameter = self._parameters[index]
@@ -87,7 +86,8 @@ class Kernel:
             self._native._set_arg_buf(index, argument)
         elif isinstance(argument, BufferArgument | ImageArgument):
             buffer = self._buffer(argument)
-            self._memory.trim(buffer)
+            self._memory.trim(argument.buffer, buffer)
+            buffer.bindings.add(self._binding)
             self._native.set_arg(index, self._memory.view(buffer, argument))
             if isinstance(argument, ImageArgument):
                 self._images[index] = argument

@@ -5,7 +5,7 @@ from collections import deque
 
 from outboard.cl import constants as c
 from outboard.config.limits import MIB
-from outboard.protocol.messages import BufferArgument, ImageArgument
+from outboard.protocol.messages import Argument, BufferArgument, ImageArgument
 from outboard.worker.native import Native, Refusal, native
 
 _SPARE_BUFFERS, _SPARE_BYTES = 32, 256 * MIB
@@ -19,8 +19,19 @@ _BY_WAY_OF_THE_HOST = c.MEM_OBJECT_IMAGE1D_ARRAY
 """NVIDIA's driver copies only the first layer of these between an image and a buffer."""
 
 
+class Binding:
+    """The arguments that a kernel's driver object has now."""
+
+    __slots__ = ("arguments", "stale")
+
+    def __init__(self) -> None:
+        self.arguments: tuple[Argument, ...] | None = None
+        self.stale: set[int] = set()
+        """Buffers whose objects have gone since, so that they must be set again."""
+
+
 class Buffer:
-    __slots__ = ("charge", "defined", "fresh", "native", "size", "views")
+    __slots__ = ("bindings", "charge", "defined", "fresh", "native", "size", "views")
 
     def __init__(self, memory: Native, size: int) -> None:
         self.native = memory
@@ -31,14 +42,15 @@ class Buffer:
         self.views: dict[BufferArgument | ImageArgument, Native] = {}
         self.fresh: set[ImageArgument] = set()
         """The images that hold what the buffer holds."""
+        self.bindings: set[Binding] = set()
+        """The kernels that have had it, or a view of it, as an argument."""
 
 
 class Memory:
     def __init__(self, queue: Native, limit: int | None) -> None:
         self.queue = queue
         self.context = queue.context
-        self.epoch = 0
-        """Rises whenever an object that some kernel may have as an argument goes away."""
+        self.has_images = False
         self._buffers: dict[int, Buffer] = {}
         self._spare: deque[Buffer] = deque()
         self._limit = math.inf if limit is None else limit
@@ -65,7 +77,7 @@ class Memory:
     def free(self, number: int) -> None:
         buffer = self.find(number, 0, 0)
         del self._buffers[number]
-        self._drop_views(buffer)
+        self._drop_views(number, buffer)
         self._used -= buffer.charge
         self._lingering += buffer.charge
         # Programs free and allocate the same sizes for each frame, and new pages are slow.
@@ -111,16 +123,16 @@ class Memory:
                 view = buffer.native.get_sub_region(argument.start, size)
             else:
                 self._reserve(size)
-                view = self._image(buffer, argument)
+                view, self.has_images = self._image(buffer, argument), True
                 self._used += size
                 buffer.charge += size
             buffer.views[argument] = view
         return view
 
-    def trim(self, buffer: Buffer) -> None:
+    def trim(self, number: int, buffer: Buffer) -> None:
         """Keep a program that makes ever new sub-buffers from growing the worker."""
         if len(buffer.views) > _VIEWS:
-            self._drop_views(buffer)
+            self._drop_views(number, buffer)
 
     def load(self, buffer: Buffer, image: ImageArgument) -> None:
         if image in buffer.fresh or image.image_type == c.MEM_OBJECT_IMAGE1D_BUFFER:
@@ -170,14 +182,19 @@ class Memory:
         native.Image._custom_init(made, self.context, c.MEM_READ_WRITE, form, descriptor, None)
         return made
 
-    def _drop_views(self, buffer: Buffer) -> None:
+    def _drop_views(self, number: int, buffer: Buffer) -> None:
         images = sum(view.end - view.start for view in buffer.views if type(view) is ImageArgument)
         buffer.charge -= images
         self._used -= images
         self._lingering += images
         buffer.views.clear()
         buffer.fresh.clear()
-        self.epoch += 1
+        for binding in buffer.bindings:
+            binding.stale.add(number)
+            if len(binding.stale) > _VIEWS:  # A kernel that is no longer launched.
+                binding.arguments = None
+                binding.stale.clear()
+        buffer.bindings.clear()
 
     def _reserve(self, size: int) -> None:
         if self._used + size > self._limit:

@@ -15,6 +15,7 @@ from outboard.config.limits import MESSAGE_BYTES
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
+from outboard.protocol.steps import Slots
 from outboard.transport.channel import Channel
 from outboard.transport.spinning import Spinner
 from outboard.worker import compiler, transfers
@@ -55,6 +56,7 @@ class Session:
         self._output = output
         self._memory = Memory(queue, limit)
         self._programs: dict[int, dict[str, Kernel]] = {}
+        self._slots = Slots()
         self._number = 0
         self._done = 0
         self._steps: list[Step] = []
@@ -97,9 +99,9 @@ class Session:
         else:
             self._run(commands)
 
-    def _run(self, commands: list[m.Command]) -> None:
+    def _run(self, commands: list[m.Request]) -> None:
         handlers = self._handlers
-        for command in commands:
+        for command in self._slots.expand(commands):
             self._number += 1
             try:
                 handlers[type(command)](command)

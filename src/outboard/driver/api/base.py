@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.driver import host
-from outboard.driver.lock import acquire, release
+from outboard.driver.lock import locked
 from outboard.driver.objects.base import Table, Watched
 from outboard.driver.pool import pool
 
@@ -25,14 +25,7 @@ def entry(name: str) -> Callable[[Handler], Handler]:
     """Declares a handler that runs under the driver's lock."""
 
     def declare(handler: Handler) -> Handler:
-        def locked(*arguments: object) -> object:
-            acquire()
-            try:
-                return handler(*arguments)
-            finally:
-                release()
-
-        handlers[name] = locked
+        handlers[name] = locked(handler)
         return handler
 
     return declare

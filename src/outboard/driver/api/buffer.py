@@ -21,10 +21,12 @@ from outboard.driver.api.memory import (
 from outboard.driver.api.queue import submit
 from outboard.driver.objects.context import contexts
 from outboard.driver.objects.device import device
+from outboard.driver.objects.event import Event
 from outboard.driver.objects.memory import Image, Memory, memories
 from outboard.driver.objects.queue import Queue, queues
 from outboard.driver.objects.transfer import Span
 from outboard.driver.pool import pool
+from outboard.engine.events import Fill
 from outboard.protocol.messages import Box, Shape
 
 _PATTERN_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -192,7 +194,10 @@ def enqueue_fill(
     require(offset % pattern_size == 0 and size % pattern_size == 0)
     pattern = bytes(host.view(pattern_address, pattern_size))
     start = buffer.start + offset
-    action = partial(pool.engine.fill, buffer.storage, start, start + size, pattern)
+
+    def action(command: Event) -> None:
+        pool.give(Fill(buffer.storage, start, start + size, pattern, command))
+
     submit(queue, cl.COMMAND_FILL_BUFFER, action if size else None, (buffer,), waits, event)
 
 

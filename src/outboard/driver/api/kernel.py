@@ -14,7 +14,7 @@ from outboard.driver.api.base import (
     require,
     unlocked,
 )
-from outboard.driver.api.queue import submit
+from outboard.driver.api.queue import enqueuing, submit
 from outboard.driver.host import WORD, text, uint, ulong, word, words
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.device import device
@@ -123,7 +123,7 @@ def set_argument(handle: int, index: int, value: bytes | memoryview | int) -> No
         raise CLError(cl.INVALID_ARG_INDEX) from None
     if type(value) is bytes:  # The two common cases come first, since programs make many of them.
         if len(value) == parameter.size > 0:
-            kernel.arguments[index] = value
+            kernel.values[index] = value
             return
         if parameter.kind == "buffer" and len(value) == _HANDLE_SIZE:
             memory = _find_memory(_unpack_handle(value)[0])
@@ -140,7 +140,7 @@ def _set_any(
     kind = parameter.kind
     if isinstance(value, int):
         if kind == "local" and value:
-            return kernel.reserve(index, value)
+            return kernel.arrange(index, value)
         require(kind in ("local", "buffer"), cl.INVALID_ARG_VALUE)
         require(value == _HANDLE_SIZE, cl.INVALID_ARG_SIZE)
         return kernel.bind(index, None)
@@ -148,14 +148,13 @@ def _set_any(
     if kind == "value":
         size = parameter.size or min(len(value), device.info["MAX_PARAMETER_SIZE"])
         require(len(value) == size > 0, cl.INVALID_ARG_SIZE)
-        kernel.arguments[index] = bytes(value)
+        kernel.values[index] = bytes(value)
         return None
 
     require(len(value) == _HANDLE_SIZE, cl.INVALID_ARG_SIZE)
     (handle,) = _unpack_handle(value)
     if kind == "sampler":
-        kernel.arguments[index] = samplers[handle].argument
-        return None
+        return kernel.arrange(index, samplers[handle].argument)
     if kind == "buffer" and not handle:
         return kernel.bind(index, None)
     memory = memories[handle]
@@ -184,8 +183,13 @@ def enqueue_range(
         raise CLError(cl.INVALID_CONTEXT)
     if not 0 < dimensions < 4:
         raise CLError(cl.INVALID_WORK_DIMENSION)
-    action, memories = kernel.launch((offset, size or (0,) * dimensions, group))
-    submit(queue, kind, action, memories, waits, event)
+    command, memories = kernel.launch((offset, size or (0,) * dimensions, group))
+    anonymous = not event and waits == ()
+    if not (command and anonymous and queue.extend(command, memories)):
+        action = enqueuing(command) if command else None
+        launch = submit(queue, kind, action, memories, waits, event)
+        if anonymous:
+            queue.offer(launch)
 
 
 @entry("clEnqueueTask")

@@ -1,13 +1,11 @@
 """What buffers and images have in common: flags, queries, transfers and maps."""
 
-from functools import partial
-
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.coherence.region import from_box, intersection
 from outboard.driver import host
 from outboard.driver.api.base import Handles, counted, entry, given, queried, require, watched
-from outboard.driver.api.queue import submit
+from outboard.driver.api.queue import enqueuing, submit
 from outboard.driver.host import uint, ulong, ulongs, word
 from outboard.driver.objects.device import device
 from outboard.driver.objects.event import Action, Event
@@ -17,6 +15,7 @@ from outboard.driver.objects.sharing import Shared
 from outboard.driver.objects.transfer import Span
 from outboard.driver.pool import pool
 from outboard.protocol.messages import Box, Shape
+from outboard.work.commands import copy
 
 KERNEL_ACCESS = cl.MEM_READ_WRITE | cl.MEM_WRITE_ONLY | cl.MEM_READ_ONLY
 FROM_HOST = cl.MEM_USE_HOST_PTR | cl.MEM_COPY_HOST_PTR
@@ -115,7 +114,7 @@ def copying(
     if source.storage is target.storage:
         shared = intersection(from_box(source_box, shape), from_box(target_box, shape))
         require(not shared, cl.MEM_COPY_OVERLAP)
-    return partial(pool.engine.copy, source.storage, target.storage, source_box, target_box, shape)
+    return enqueuing(copy(source.storage, target.storage, source_box, target_box, shape))
 
 
 def submit_map(

@@ -22,6 +22,7 @@ from outboard.driver.objects.memory import Image
 from outboard.driver.objects.queue import queues
 from outboard.driver.objects.transfer import Span
 from outboard.driver.pool import pool
+from outboard.engine.events import Fill
 from outboard.protocol.messages import Box, Shape
 
 
@@ -142,10 +143,10 @@ def enqueue_fill(
 
     def fill(event: Event) -> bool:
         if len(filled) == 2 and len(pattern).bit_count() == 1:
-            pool.engine.fill(image.storage, filled[0], filled[1], pattern, event)
+            pool.give(Fill(image.storage, filled[0], filled[1], pattern, event))
             return False
         count = shape[0] * shape[1] * shape[2] // len(pattern)
-        pool.engine.write(image.storage, filled, memoryview(pattern * count))
+        pool.write(image.storage, filled, memoryview(pattern * count))
         return True
 
     submit(queue, cl.COMMAND_FILL_IMAGE, fill, (image,), waits, event_address)

@@ -13,6 +13,8 @@ from outboard.driver.objects.event import Action, Event, events
 from outboard.driver.objects.memory import Memory
 from outboard.driver.objects.queue import Queue, queues, wait
 from outboard.driver.pool import pool
+from outboard.engine.events import Enqueue
+from outboard.work.commands import Command
 
 _ON_HOST = cl.QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl.QUEUE_PROFILING_ENABLE
 _ON_DEVICE = cl.QUEUE_ON_DEVICE | cl.QUEUE_ON_DEVICE_DEFAULT
@@ -42,6 +44,10 @@ def submit(
     if event_address:
         host.write_word(event_address, event.publish(queue))
     return event
+
+
+def enqueuing(command: Command) -> Action:
+    return lambda event: pool.give(Enqueue(command, event))
 
 
 def _wait_list(queue: Queue, waits: Handles) -> tuple[Event, ...]:
@@ -100,8 +106,11 @@ def retain(handle: int) -> None:
 
 @entry("clReleaseCommandQueue")
 def release(handle: int) -> None:
-    queues[handle].release()
-    pool.flush()
+    queue = queues[handle]
+    queue.release()
+    # While the program still holds it, the pump's next tick is flush enough.
+    if not queue.references:
+        pool.flush()
 
 
 @entry("clFlush")

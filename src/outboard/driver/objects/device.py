@@ -12,8 +12,8 @@ from outboard.config.say import say
 from outboard.driver import description, host, promises
 from outboard.driver.objects.base import handles
 from outboard.driver.pool import pool
-from outboard.engine.promise import Promise
 from outboard.protocol.messages import Signature
+from outboard.work.promise import Promise
 
 
 class Device:
@@ -42,7 +42,7 @@ class Device:
             self.info = pool.shown = description.merge_info(
                 pool.descriptions, pool.sole_server, self._known_type(), pool.absent
             )
-            self.promise = pool.engine.programs.promise = promises.promise(
+            self.promise = pool.engine.builds.promise = promises.promise(
                 self.info,
                 pool.descriptions,
                 pool.absent,

@@ -27,6 +27,7 @@ already done, or calls `postpone` to be asked again."""
 
 events: Table["Event"] = registry(cl.INVALID_EVENT)
 
+_MOST_COVERED = 32
 _FAILED_DEPENDENCY = cl.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 
 
@@ -48,6 +49,7 @@ class Event(Object):
         "_blocked",
         "_blockers",
         "_callbacks",
+        "_covered",
         "_followers",
         "_memories",
         "_postponed",
@@ -82,7 +84,7 @@ class Event(Object):
         for memory in memories:
             memory.holds += 1
         # What keeps this from being issued, and from completing: its own work is one of the latter.
-        self._blockers = 0
+        self._blockers = self._covered = 0
         self._unfinished = 1
         # Those that wait: for its issue; for its end, to complete; and for its end, to be issued.
         self._blocked: list[Event] = []
@@ -99,6 +101,17 @@ class Event(Object):
                 self._blockers += 1
         elif self.stamps:
             self._start_after(earlier)
+
+    def cover(self, memories: tuple["Memory", ...]) -> bool:
+        """Stands for one more launch too, unless that would hold earlier ones' memory for long."""
+        if self.status != SUBMITTED or self.error or self._covered == _MOST_COVERED:
+            return False
+        self._covered += 1
+        self._unfinished += 1
+        self._memories += memories
+        for memory in memories:
+            memory.holds += 1
+        return True
 
     def postpone(self, earlier: "Event") -> None:
         """Holds this command back until one that has been issued is complete."""
@@ -121,7 +134,7 @@ class Event(Object):
         if status:
             self._fail(status)
         if self.stamps:
-            self.stamps.duration = nanoseconds
+            self.stamps.duration += nanoseconds
         self._unfinished -= 1
         if not self._unfinished:
             self.advance()
@@ -183,7 +196,10 @@ class Event(Object):
         if self._callbacks:
             self._call_back()
         for memory in self._memories:
-            memory.drop()
+            if memory.holds > 1:
+                memory.holds -= 1
+            else:
+                memory.drop()
         if self.queue and self.queue.loose:
             self.queue.loose.discard(self)
         # The program may keep this event for long: it must not keep a chain of others.

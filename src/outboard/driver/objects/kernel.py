@@ -1,23 +1,23 @@
 """Kernels: their arguments, and the launches that their signatures allow."""
 
 import sys
-from functools import partial
 from math import prod
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
+from outboard.coherence.buffer import Buffer
 from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.device import device
-from outboard.driver.objects.event import Action
 from outboard.driver.objects.memory import Memory
 from outboard.driver.objects.program import Program
 from outboard.driver.pool import pool
-from outboard.engine.launch import Use
 from outboard.protocol.messages import Argument, Range, Signature
+from outboard.work.commands import Command, Form, launch_form
 
 kernels: Table["Kernel"] = registry(cl.INVALID_KERNEL)
 
 _UNSET = -1
+_FORMS_KEPT = 64
 _SIZE_MAX = 2 * sys.maxsize + 1
 
 Geometry = tuple[Range | None, Range, Range | None]
@@ -26,15 +26,16 @@ Geometry = tuple[Range | None, Range, Range | None]
 
 class Kernel(Object):
     __slots__ = (
-        "_asked",
         "_bound",
-        "_geometry",
+        "_forms",
+        "_layouts",
         "_memories",
         "arguments",
         "context",
         "group_limit",
         "program",
         "signature",
+        "values",
     )
     live = kernels
 
@@ -43,17 +44,22 @@ class Kernel(Object):
         self.program = program
         self.signature = signature
         self.group_limit: int = min(signature.group_limit, device.info["MAX_WORK_GROUP_SIZE"])
-        self.arguments: list[Argument] = [_UNSET] * len(signature.parameters)
-        self._memories: list[Memory | None] = [None] * len(self.arguments)
+        parameters = signature.parameters
+        self.arguments: list[Argument] = [b"" if p.kind == "value" else _UNSET for p in parameters]
+        """As a `Form` has them, without the buffers' ids or the values."""
+        self.values = {index: b"" for index, each in enumerate(parameters) if each.kind == "value"}
+        self._memories: list[Memory | None] = [None] * len(parameters)
         """The arguments that are memory objects. The kernel does not hold them; a launch does."""
-        self._bound: tuple[tuple[Memory, ...], tuple[Use, ...]] | None = None
-        self._asked: Geometry | None = None
-        self._geometry: Geometry | None = None
+        self._bound: tuple[tuple[Memory, ...], tuple[Buffer, ...]] | None = None
+        self._layouts: dict[tuple[Argument, ...], dict[Geometry, Form]] = {}
+        self._forms: dict[Geometry, Form] | None = None
+        """The launches that have passed their checks with the present `arguments`."""
         program.kernels += 1
 
     def clone(self) -> "Kernel":
         twin = Kernel(self.program, self.signature)
         twin.arguments = self.arguments.copy()
+        twin.values = self.values.copy()
         twin._memories = self._memories.copy()
         return twin
 
@@ -62,59 +68,54 @@ class Kernel(Object):
         super().destroy()
 
     def bind(self, index: int, memory: Memory | None) -> None:
-        argument = memory.argument if memory else None
-        if argument is not self.arguments[index]:
-            self.arguments[index] = argument
+        if memory is None or memory is not self._memories[index]:
             self._memories[index] = memory
             self._bound = None
+            self.arrange(index, memory.argument if memory else None)
 
-    def reserve(self, index: int, size: int) -> None:
-        """Sets an argument that is local memory."""
-        if size != self.arguments[index]:
-            self.arguments[index] = size
-            self._bound = None
+    def arrange(self, index: int, argument: Argument) -> None:
+        """Sets an argument that is part of a launch's form."""
+        if argument != self.arguments[index]:
+            self.arguments[index] = argument
+            self._forms = None
 
     def local_memory(self) -> int:
         sizes = (size for size in self.arguments if isinstance(size, int) and size != _UNSET)
         return self.signature.local_memory + sum(sizes)
 
-    def launch(self, asked: Geometry) -> tuple[Action | None, tuple[Memory, ...]]:
+    def launch(self, asked: Geometry) -> tuple[Command | None, tuple[Memory, ...]]:
         """A launch with the arguments as they are now, and the memory objects that it needs."""
-        held, uses = self._bound or self._prepare()
+        forms = self._forms if self._forms is not None else self._check_arguments()
+        held, buffers = self._bound or self._gather()
         for memory in held:
             if not memory.holds:
                 raise CLError(cl.INVALID_KERNEL_ARGS)
-        if asked != self._asked:
-            self._geometry = self._check(*asked)
-            self._asked = asked
-        if self._geometry is None:
-            return None, ()
-        what = self.program.executable(), self.signature, tuple(self.arguments), uses
-        return partial(pool.engine.launch, *what, *self._geometry), held
+        form = forms.get(asked)
+        if form is None:
+            geometry = self._check(*asked)
+            if geometry is None:
+                return None, ()
+            if len(forms) == _FORMS_KEPT:
+                forms.clear()
+            kernel = self.program.executable().kernels[self.signature.name]
+            form = forms[asked] = launch_form(kernel, self.arguments, *geometry)
+        return Command(form, buffers, tuple(self.values.values())), held
 
-    def _prepare(self) -> tuple[tuple[Memory, ...], tuple[Use, ...]]:
-        local = self.signature.local_memory
-        for argument in self.arguments:
-            if type(argument) is int:
-                if argument == _UNSET:
-                    raise CLError(cl.INVALID_KERNEL_ARGS)
-                local += argument
-        if local > device.info["LOCAL_MEM_SIZE"]:
-            raise CLError(cl.OUT_OF_RESOURCES)
-        parameters = self.signature.parameters
-        uses = [
-            (
-                index,
-                memory.storage,
-                memory.start,
-                memory.start + memory.size,
-                # CL_MEM_READ_ONLY proves nothing: drivers let kernels write such buffers.
-                parameters[index].access != cl.KERNEL_ARG_ACCESS_READ_ONLY,
-            )
-            for index, memory in enumerate(self._memories)
-            if memory
-        ]
-        self._bound = tuple(filter(None, self._memories)), tuple(uses)
+    def _check_arguments(self) -> dict[Geometry, Form]:
+        layout = tuple(self.arguments)
+        if layout not in self._layouts:
+            if _UNSET in layout or not all(self.values.values()):
+                raise CLError(cl.INVALID_KERNEL_ARGS)
+            if self.local_memory() > device.info["LOCAL_MEM_SIZE"]:
+                raise CLError(cl.OUT_OF_RESOURCES)
+            if len(self._layouts) == _FORMS_KEPT:
+                self._layouts.clear()
+        self._forms = self._layouts.setdefault(layout, {})
+        return self._forms
+
+    def _gather(self) -> tuple[tuple[Memory, ...], tuple[Buffer, ...]]:
+        held = tuple(filter(None, self._memories))
+        self._bound = held, tuple([memory.storage for memory in held])
         return self._bound
 
     def _check(self, offset: Range | None, size: Range, group: Range | None) -> Geometry | None:

@@ -11,6 +11,7 @@ from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Event
 from outboard.driver.objects.transfer import Span
 from outboard.driver.pool import pool
+from outboard.engine.events import Create, Release
 from outboard.protocol.messages import Box, BufferArgument, ImageArgument, Shape
 
 memories: Table["Memory"] = registry(cl.INVALID_MEM_OBJECT)
@@ -58,13 +59,15 @@ class Memory(Watched):
         """By the address that the program was given."""
         self._mirror: tuple[int, object] | None = None
         self.start: int = parent.start + origin if parent else 0
-        self.storage: Buffer = parent.storage if parent else pool.engine.create(size)
+        self.storage: Buffer = parent.storage if parent else Buffer(size)
+        if not parent:
+            pool.give(Create(self.storage))
         if parent and parent.host_pointer:
             host_pointer = parent.host_pointer + origin
         self.host_pointer: int = host_pointer if flags & cl.MEM_USE_HOST_PTR else 0
         self.shared: sharing.Shared | None = parent.shared if parent else None
         self.argument: BufferArgument | ImageArgument = BufferArgument(
-            self.storage.id, self.start, self.start + size
+            0, self.start, self.start + size
         )
 
     def mirror(self) -> int:
@@ -83,7 +86,7 @@ class Memory(Watched):
         if not self.parent:
             if self.shared:
                 self.shared.close()
-            pool.engine.release(self.storage)
+            pool.give(Release(self.storage))
         self._mirror = None
         super().destroy()
 
@@ -128,9 +131,7 @@ class Image(Memory):
         self.layout = layout
         self.host_pitches = host_pitches if self.host_pointer else layout.pitches()
         """How its mirror is laid out."""
-        self.argument = ImageArgument(
-            self.storage.id, self.start, self.start + size, *layout[:3], layout.extent
-        )
+        self.argument = ImageArgument(0, self.start, self.start + size, *layout[:3], layout.extent)
 
     def box(self, origin: tuple[int, int, int]) -> Box:
         return self.layout.box(origin, self.layout.pitches(), self.start)

@@ -10,8 +10,9 @@ from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.context import Context
 from outboard.driver.objects.device import device
 from outboard.driver.pool import pool
-from outboard.engine.program import Program as Code
+from outboard.engine.events import Build, Forget
 from outboard.protocol.messages import Recipe, Signature, Unit, encode
+from outboard.work.program import Program as Code
 
 programs: Table["Program"] = registry(cl.INVALID_PROGRAM)
 
@@ -95,7 +96,8 @@ class Program(Object):
             self.log = "error: the options are not UTF-8"
             return self._fail(call, _BAD_OPTIONS[call])
         self._outcome = None
-        code = pool.engine.build(recipe, self)
+        code = Code(recipe)
+        pool.give(Build(code, self))
         self.status = cl.BUILD_IN_PROGRESS
         pool.submitted()
         pool.wait(lambda: self._outcome is not None)
@@ -104,7 +106,7 @@ class Program(Object):
         status = (built and built.status) or self._outcome or 0
         self.log = built.log if built else ""
         if status or not built:
-            pool.engine.forget(code)
+            pool.give(Forget(code))
             return self._fail(call, status)
         self.status = cl.BUILD_SUCCESS
         self.recipe = recipe
@@ -122,7 +124,7 @@ class Program(Object):
             self.code = code
             self.signatures = {each.name: device.presented(each) for each in built.kernels}
         else:
-            pool.engine.forget(code)
+            pool.give(Forget(code))
         return 0
 
     def finish(self, status: int, nanoseconds: int) -> None:
@@ -155,6 +157,6 @@ class Program(Object):
 
     def _forget(self) -> None:
         if self.code is not None:
-            pool.engine.forget(self.code)
+            pool.give(Forget(self.code))
         self.code = None
         self.signatures = {}

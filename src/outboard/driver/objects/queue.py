@@ -8,13 +8,25 @@ from outboard.driver.objects import sharing
 from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Event
+from outboard.driver.objects.memory import Memory
 from outboard.driver.pool import pool
+from outboard.engine.events import Enqueue
+from outboard.work.commands import Command
 
 queues: Table["Queue"] = registry(cl.INVALID_COMMAND_QUEUE)
 
 
 class Queue(Object):
-    __slots__ = ("_gate", "context", "failure", "flags", "loose", "profiled", "properties")
+    __slots__ = (
+        "_extensible",
+        "_gate",
+        "context",
+        "failure",
+        "flags",
+        "loose",
+        "profiled",
+        "properties",
+    )
     live = queues
 
     def __init__(self, context: Context, flags: int, properties: list[int]) -> None:
@@ -30,8 +42,11 @@ class Queue(Object):
             self.loose = set()
         self._gate: Event | None = None
         """What the next command must follow: the last one, or out of order the last barrier."""
+        self._extensible: Event | None = None
+        """The gate, if it is a launch whose event the program has no handle to."""
 
     def enqueue(self, event: Event, waits: Sequence[Event]) -> None:
+        self._extensible = None
         if self._gate:
             event.follow(self._gate)
         for earlier in waits:
@@ -48,8 +63,24 @@ class Queue(Object):
                 self._gate = event
             self.loose.add(event)
         event.advance()
-        if pool.submitted() and pool.crowded:
-            pool.wait(lambda: not pool.crowded)
+        if pool.submitted():
+            _keep_pace()
+
+    def offer(self, launch: Event) -> None:
+        """The program has no handle to this launch's event, so later launches may share it."""
+        self._extensible = launch if launch is self._gate else None
+
+    def extend(self, command: Command, memories: tuple[Memory, ...]) -> bool:
+        """Lets a launch share the last one's event, if it can. Nothing could tell them apart."""
+        event = self._extensible
+        if event is None or (sharing.live and any(memory.shared for memory in memories)):
+            return False
+        if not event.cover(memories):
+            return False
+        pool.give(Enqueue(command, event))
+        if pool.submitted():
+            _keep_pace()
+        return True
 
     def finish(self) -> None:
         if self.loose:
@@ -65,6 +96,11 @@ class Queue(Object):
         if failure := self.failure:
             self.failure = 0
             raise CLError(failure)
+
+
+def _keep_pace() -> None:
+    if pool.congested:
+        pool.wait(lambda: not pool.congested)
 
 
 def wait(event: Event) -> None:

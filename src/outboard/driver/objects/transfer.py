@@ -13,6 +13,7 @@ from outboard.config.limits import CHUNK_BYTES
 from outboard.driver import host
 from outboard.driver.objects.event import Event
 from outboard.driver.pool import pool
+from outboard.engine.events import Read
 from outboard.protocol.messages import Box, Region, Shape
 
 
@@ -84,7 +85,7 @@ class Span:
         source = host.view(self.address, self._end - self.address)
         if self._rows:
             source = memoryview(b"".join(self._pieces(source)))
-        pool.engine.write(self._storage, self._region, source, pool.exchange)
+        pool.write(self._storage, self._region, source)
 
     def read(self, event: Event) -> bool:
         start, end = self.address, self._end
@@ -104,7 +105,7 @@ class Span:
                     piece[:] = target[at : at + len(piece)]
                     at += len(piece)
 
-        pool.engine.read(self._storage, self._region, target, event)
+        pool.give(Read(self._storage, self._region, target, event))
         _reads.add(start, end, event)
         event.on_completion = deliver
         return False
@@ -126,7 +127,7 @@ class Span:
             _reads.remove(start, end, event)
             take(packed)
 
-        pool.engine.read(self._storage, self._region, memoryview(packed), event)
+        pool.give(Read(self._storage, self._region, memoryview(packed), event))
         _reads.add(start, end, event)
         event.on_completion = deliver
 

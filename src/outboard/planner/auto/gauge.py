@@ -5,27 +5,15 @@ from __future__ import annotations
 import math
 from collections import deque
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from blake3 import blake3
-
-from outboard.coherence.blob import copy_of
-from outboard.coherence.buffer import Buffer
 from outboard.config.limits import KIB
 from outboard.planner.guess import Device
+from outboard.planner.interface import MemberView, Probe, Request
 from outboard.planner.link import Link, Squeeze
-from outboard.protocol.messages import Free
-
-if TYPE_CHECKING:
-    from outboard.engine.launch import Launching
-    from outboard.engine.member import Member
-    from outboard.engine.transfers import Transfers
+from outboard.work.steps import Step
 
 STALL_SECONDS = 600.0
 """The queue that a stalled member is taken to have."""
-
-_SCRATCH = 0
-"""The id of a probe's buffer, which no buffer of the program has."""
 
 _LATE = 1.3
 _PROBE_SECONDS = 0.005
@@ -40,10 +28,10 @@ _AGREEMENT = 1.2
 
 
 class Gauge:
-    def __init__(self, member: Member) -> None:
+    def __init__(self, member: MemberView) -> None:
         self.member = member
         self.link = Link(member.remote)
-        self._booked: deque[tuple[Launching, float]] = deque()
+        self._booked: deque[tuple[Step, float]] = deque()
         self._total = self._since = 0.0
         self._supplied_at = 0.0
         self._probed_at = -math.inf
@@ -66,7 +54,7 @@ class Gauge:
         self._total = self._supplied_at = 0.0
         self.__dict__.pop("device", None)
 
-    def book(self, launch: Launching, seconds: float, now: float) -> None:
+    def book(self, launch: Step, seconds: float, now: float) -> None:
         if not self._booked:
             self._since = max(now, self._supplied_at)
         self._supplied_at, self._used = 0.0, True
@@ -95,19 +83,20 @@ class Gauge:
             self._supplied_at = 0.0
         return abs(self._supplied_at - now) if self._supplied_at else 0.0
 
-    def survey(self, transfers: Transfers, now: float) -> float:
+    def survey(self, requests: list[Request], now: float) -> float:
         """Probe a new server until two probes agree. Returns when to go on.
 
         Both machines are busy as a session starts, which spoils the first measurements.
         """
         member, link = self.member, self.link
-        if self._used or not self._pauses or member.state != "ready":
+        if self._used or not self._pauses or not member.ready:
             return math.inf
         if now < self._survey_at:
             return self._survey_at
+        asked = len(requests)
         if self._scratch_session == member.sessions:
             if member.idle:
-                self._ping()
+                self._ping(requests)
         elif member.idle:
             before, self._surveyed = self._surveyed, (link.up, link.down, link.round_trip)
             agreed = all(
@@ -117,44 +106,37 @@ class Gauge:
             if agreed and link.measured:
                 self._pauses.clear()
                 return math.inf
-            self._send_noise(transfers, now)
-        self._survey_at = now + (self._pauses.popleft() if member.outbox else _SURVEY_PAUSES[0])
+            self._send_noise(requests, now)
+        self._survey_at = now + (
+            self._pauses.popleft() if len(requests) > asked else _SURVEY_PAUSES[0]
+        )
         return self._survey_at
 
-    def probe(self, transfers: Transfers, now: float, least_pause: float) -> None:
+    def probe(self, requests: list[Request], now: float, least_pause: float) -> None:
         """Measure an unused link, if that is due."""
         link = self.link
         if self.queue(now):
             return
         if self._scratch_session == self.member.sessions:
-            self._ping()
+            self._ping(requests)
             return
         self._watched_from = min(self._watched_from, now)
         steady = now - max(link.changed_at, self._watched_from)
         pause = min(max(steady / 8, _PROBE_PAUSE[0], 2 * self._probe_seconds), _PROBE_PAUSE[1])
         if now >= max(self._probed_at, link.used_at) + max(pause, least_pause):
-            self._send_noise(transfers, now)
+            self._send_noise(requests, now)
 
-    def _ping(self) -> None:
+    def _ping(self, requests: list[Request]) -> None:
         """A small message by itself shows the link's delay, without which its rate is unclear."""
         self._scratch_session = 0
-        self.member.outbox.append((Free(_SCRATCH), None))
+        requests.append(Probe(self.member.index, 0))
 
-    def _send_noise(self, transfers: Transfers, now: float) -> None:
+    def _send_noise(self, requests: list[Request], now: float) -> None:
         """There and back."""
         member, link, size = self.member, self.link, self.probe_bytes
         self._probed_at, self._scratch_session = now, member.sessions
         link.carry(Squeeze(), Squeeze())
-        scratch, whole = Buffer(_SCRATCH, size), (0, size)
-        effects = ((scratch, whole, whole, whole),)
-        # New noise each time, since the pipe sends nothing twice.
-        noise = blake3(now.hex().encode()).digest(size)
-        with transfers.aside([]):
-            transfers.put(scratch, whole, copy_of(noise, transfers.arena))
-            transfers.supply(member, effects)
-            transfers.claim(member, effects)
-            member.probe = transfers.fetch(scratch, whole)[0][2][1]
-        member.allocated -= size
+        requests.append(Probe(member.index, size))
         self.supplying(self._probe_seconds, now)
 
     @property

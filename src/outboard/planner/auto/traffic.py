@@ -9,20 +9,16 @@ from the circuit's home, and go back there.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from outboard.coherence.blob import Pattern
-from outboard.coherence.buffer import Buffer
+from outboard.coherence.buffer import Buffer, Effect
 from outboard.coherence.region import Region, size
-from outboard.engine.auto.gauge import Gauge
-from outboard.engine.auto.history import History, Output, Shape
-from outboard.engine.habits import Habit
-from outboard.planner.plans import Share
+from outboard.planner.auto.gauge import Gauge
+from outboard.planner.auto.history import History, Output, Shape, outputs
 from outboard.planner.routes import Route
-
-if TYPE_CHECKING:
-    from outboard.coherence.lineage import Effect
-    from outboard.engine.launch import Launching
+from outboard.planner.schedule import Share
+from outboard.work.read_ahead import ReadPredictor
+from outboard.work.steps import Step
 
 _STRAYS = 2
 _MOSTLY = 0.9
@@ -43,7 +39,7 @@ class Bytes:
 
 
 class Traffic:
-    def __init__(self, launch: Launching, history: History, shape: Shape, gauges: list[Gauge]):
+    def __init__(self, launch: Step, history: History, shape: Shape, gauges: list[Gauge]):
         self._launch, self._history, self._shape, self._gauges = launch, history, shape, gauges
         self.fresh, self.own, self.fed = Bytes(), Bytes(), Bytes()
         """`own` is carried from this kernel's own launches, and `fed` from other kernels'."""
@@ -52,7 +48,7 @@ class Traffic:
         self.sources = 0
         """A bit for each member that holds some input which the client lacks."""
         self.read = self.unread = self.passed = 0.0
-        self.wanted: list[Habit] = []
+        self.wanted: list[ReadPredictor] = []
         """The results that the program reads whole, nearly every time."""
         self._inputs()
         self._outputs()
@@ -61,17 +57,18 @@ class Traffic:
         history, shape = self._history, self._shape
         slabs = shape.costs.slabs
         middle = self._effects(slabs // 2, slabs // 2 + 1)
-        for (buffer, needs, writes, _), one in zip(self._launch.effects, middle, strict=True):
+        for effect, one in zip(self._launch.effects, middle, strict=True):
+            buffer, needs, writes = effect.buffer, effect.needs, effect.writes
             if not needs:
                 continue
             whole = size(needs)
-            common = min(max(slabs * size(one[1]) - whole, 0) / max(slabs - 1, 1), whole)
+            common = min(max(slabs * size(one.needs) - whole, 0) / max(slabs - 1, 1), whole)
             known = 0
-            for start, end, (holders, blob, _) in buffer.within(needs):
-                if blob is None:
-                    self.sources |= holders
-                elif type(blob) is not Pattern:
-                    known += end - start
+            for span in buffer.within(needs):
+                if span.piece.blob is None:
+                    self.sources |= span.piece.holders
+                elif type(span.blob) is not Pattern:
+                    known += span.size
             written, made = history.stamps.get(buffer.id, (0, None))
             fresh = min(buffer.written - written, known) / whole
             self.fresh.add(fresh, whole, common)
@@ -85,16 +82,16 @@ class Traffic:
 
     def _outputs(self) -> None:
         history, reads = self._history, self._history.record.reads
-        written = {buffer: size(writes) for buffer, _, writes, _ in self._launch.effects if writes}
-        outline = self._launch.kernel.outline
-        for buffer, habit in self._launch.binding.outputs:
+        written = {e.buffer: size(e.writes) for e in self._launch.effects if e.writes}
+        outline = history.outline
+        for buffer, habit in outputs(self._launch):
             if buffer not in written:
                 continue
             output, whole = history.outputs[habit], written.pop(buffer)
             # With no outline, a buffer that the program has filled is probably an input.
             usual = reads.get(output.parameter, float(bool(outline) or not buffer.written))
             read = output.read(whole, usual)
-            if habit.launches:
+            if habit.writes:
                 reads[output.parameter] = read
             passed = 1 if history.strays >= _STRAYS else output.passed()
             self.read += read * whole
@@ -112,7 +109,7 @@ class Traffic:
         route.waits, route.slack = history.waits(), self._shape.slack(route.member)
         route.shared, route.inward, route.outward = self.fresh.common, self.fresh.spread, self.read
         lasting = self.lasting_needs(Share(route.member, 0, costs.slabs, 1))
-        lacking = sum(buffer.lacking(needs, gauge.member.bit) for buffer, needs, _, _ in lasting)
+        lacking = sum(e.buffer.lacking(e.needs, gauge.member.bit) for e in lasting)
         route.typical = lacking <= _UNTYPICAL * (route.shared + route.inward)
         return route
 
@@ -143,20 +140,23 @@ class Traffic:
         gauge = self._gauges[share.member]
         up = gauge.link.up_seconds(self._history.squeezes(gauge.device)[0].ratio)
         bit, seconds = gauge.member.bit, 0.0
-        for buffer, needs, _, _ in self._effects(share.low, share.high):
-            for start, end, (holders, blob, _) in buffer.within(needs):
+        for effect in self._effects(share.low, share.high):
+            for span in effect.buffer.within(effect.needs):
+                holders, blob = span.piece.holders, span.piece.blob
                 if holders & bit or type(blob) is Pattern:
                     continue
-                seconds += (end - start) * up
+                seconds += span.size * up
                 if blob is None:
                     source = self._gauges[(holders & -holders).bit_length() - 1]
-                    seconds += (end - start) * source.link.down_seconds()
+                    seconds += span.size * source.link.down_seconds()
         return seconds
 
     def lasting_needs(self, share: Share) -> tuple[Effect, ...]:
         """The lasting inputs that a member lacks."""
         bit, effects = self._gauges[share.member].member.bit, self._effects(share.low, share.high)
-        return tuple(e for e in effects if e[0] in self.lasting and e[0].lacking(e[1], bit))
+        return tuple(
+            e for e in effects if e.buffer in self.lasting and e.buffer.lacking(e.needs, bit)
+        )
 
     def _effects(self, low: int, high: int) -> tuple[Effect, ...]:
         if high - low == self._shape.costs.slabs:
@@ -164,12 +164,12 @@ class Traffic:
         return self._launch.effects_of(self._shape.part(low, high).accesses)
 
 
-def expected_reads(launch: Launching, wanted: list[Habit]) -> list[tuple[Buffer, Region]]:
+def expected_reads(launch: Step, wanted: list[ReadPredictor]) -> list[tuple[Buffer, Region]]:
     """The results to fetch chunk by chunk. One launch whose result goes unread ends that."""
     regions: list[tuple[Buffer, Region]] = []
-    for buffer, habit in launch.binding.outputs:
-        if habit in wanted and (not habit.launches or habit.read_at == habit.launches):
+    for buffer, habit in outputs(launch):
+        if habit in wanted and (not habit.writes or habit.read_at == habit.writes):
             regions.append((buffer, (0, buffer.size)))
-        elif habit.steady and habit.read_at == habit.launches:
+        elif habit.steady and habit.read_at == habit.writes:
             regions.append((buffer, habit.region))
     return list(dict(regions).items())

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from outboard.coherence.buffer import Effect
 from outboard.config.limits import IDLE_HEARTBEAT
-from outboard.engine.auto.gauge import Gauge
-from outboard.engine.auto.history import NOTICEABLE_SECONDS, History, Output, Shape
-from outboard.engine.auto.traffic import Traffic
-from outboard.engine.habits import Habit
-from outboard.planner.dealing import Fixed, Guided, Schedule
+from outboard.planner.auto.gauge import Gauge
+from outboard.planner.auto.history import NOTICEABLE_SECONDS, History, Output, Shape
+from outboard.planner.auto.traffic import Traffic
+from outboard.planner.dealing import Guided
+from outboard.planner.decision import Decision
 from outboard.planner.energy import Power
-from outboard.planner.plans import Outlook, Plan, Share, price, rank
+from outboard.planner.plans import Outlook, Plan, price, rank
 from outboard.planner.routes import Route
-
-if TYPE_CHECKING:
-    from outboard.coherence.lineage import Effect
-    from outboard.engine.journal import Decision
-    from outboard.engine.launch import Launching
+from outboard.planner.schedule import Fixed, Schedule, Share
+from outboard.work.read_ahead import ReadPredictor
+from outboard.work.steps import Step
 
 COMPILE_SECONDS = 0.1
 """A driver builds a kernel again for parts, once, and keeps that on its disk."""
@@ -60,7 +59,7 @@ class Choice(Struct):
     alone: list[float]
     """What the launch adds to its circuit's totals."""
     feeders: list[Output]
-    wanted: list[Habit]
+    wanted: list[ReadPredictor]
     lanes: dict[int, int] = {}
     """If it is dealt as it goes: the members, and the slabs that each is expected to run."""
     lasting: bool = True
@@ -85,17 +84,18 @@ class Choice(Struct):
 class Chooser:
     def __init__(
         self,
-        launch: Launching,
+        launch: Step,
         history: History,
         shape: Shape,
         gauges: list[Gauge],
         power: Power | None,
+        now: float,
         think: float,
         thrifty: bool,
     ) -> None:
         """`thrifty` says that this run has spent its allowance for compiling."""
         self._history, self._shape, self._gauges, self._power = history, shape, gauges, power
-        self._now = now = launch.engine.now()
+        self._now = now
         self._traffic = traffic = Traffic(launch, history, shape, gauges)
         builds = 0 if history.record.parted else 2 if shape.proof and shape.proof.extra else 1
         # Compiling also serves later runs, and a first guess may be far too low.

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from outboard.engine.habits import Habit
-from outboard.engine.launch import joined
+from outboard.coherence.buffer import Buffer
 from outboard.planner.costs import Costs
-from outboard.planner.dealing import Schedule
 from outboard.planner.guess import Device
 from outboard.planner.learned import Record
 from outboard.planner.link import Squeeze
-from outboard.planner.plans import Layout
+from outboard.planner.plans import Plan
+from outboard.planner.routes import Route
+from outboard.planner.schedule import Layout, Schedule
 from outboard.protocol.analysis import Outline, Part, Proof
-
-if TYPE_CHECKING:
-    from outboard.engine.auto.choosing import Choice
-    from outboard.engine.launch import Launching
-    from outboard.engine.member import Member
-    from outboard.engine.program import Kernel
+from outboard.work.footprints import joined
+from outboard.work.program import Kernel
+from outboard.work.read_ahead import ReadPredictor
+from outboard.work.steps import Step
 
 _MEMORY = 128
 """Launches after which half of what a program's habits rest on is forgotten."""
@@ -39,6 +37,20 @@ _USUAL_SLACK = 0.003
 _JOINS_KEPT = 256
 _STAMPS_KEPT = 1024
 _CIRCUIT_MARGIN = 0.85
+
+
+def outputs(launch: Step) -> list[tuple[Buffer, ReadPredictor]]:
+    return [(launch.buffers[role], predictor) for role, predictor in launch.footprint.outputs]
+
+
+class Chosen(Protocol):
+    """What a history needs of a choice."""
+
+    plans: list[Plan]
+    routes: list[Route]
+    alone: list[float]
+    feeders: list[Output]
+    lanes: dict[int, int]
 
 
 class Tally:
@@ -61,7 +73,7 @@ class Output:
 
     __slots__ = ("_passes", "_reads", "habit", "history", "parameter", "passes")
 
-    def __init__(self, history: History, parameter: int, habit: Habit) -> None:
+    def __init__(self, history: History, parameter: int, habit: ReadPredictor) -> None:
         self.history = history
         self.parameter = parameter
         self.habit = habit
@@ -72,10 +84,10 @@ class Output:
     def read(self, size: int, usual: float) -> float:
         """The share of it that the program reads."""
         habit = self.habit
-        return min(self._reads.rate(habit.read_bytes, habit.launches, usual * size) / size, 1)
+        return min(self._reads.rate(habit.read_bytes, habit.writes, usual * size) / size, 1)
 
     def passed(self) -> float:
-        return min(self._passes.rate(self.passes, self.habit.launches, 0), 1)
+        return min(self._passes.rate(self.passes, self.habit.writes, 0), 1)
 
 
 class Circuit:
@@ -114,7 +126,7 @@ class Shape:
         self.costs = costs
         self.proof = proof
         self.splittable = costs.slabs > 1
-        self.choices: dict[object, Choice] = {}
+        self.choices: dict[object, Any] = {}
         """By the state of the launch's buffers and of the members' queues."""
         self.layout: Layout = ()
         self.dealt = False
@@ -126,7 +138,7 @@ class Shape:
         self.expires = 0.0
         self.epoch = 0
         """Its choices are dropped at that count of launches, at that time, or in another epoch."""
-        self.witness: tuple[Choice, Schedule, float] | None = None
+        self.witness: tuple[Chosen, Schedule, float] | None = None
         """Its latest split and when it began, if no member was busy, new to it, or owed a move."""
         self._slacks: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=3))
         self.awaited: float | None = None
@@ -176,7 +188,7 @@ class History:
         self.glimpsed: set[object] = set()
         """Shapes that have been seen, but not yet proven."""
         self.outputs = {
-            habit: Output(self, index, habit) for index, habit in enumerate(kernel.habits)
+            habit: Output(self, index, habit) for index, habit in enumerate(kernel.predictors)
         }
         self.circuit = Circuit(self, members)
         self.launches = self.waited = self.strays = 0
@@ -191,7 +203,7 @@ class History:
         self._expected = record.launches
 
     def situation(
-        self, launch: Launching, shape: Shape, members: list[Member], queues: list[float]
+        self, launch: Step, shape: Shape, members: list[int], queues: list[float]
     ) -> object:
         """What a choice depends on that may differ from one launch to the next."""
         stamps = self.stamps
@@ -199,15 +211,16 @@ class History:
         earliest, unit = min(queues), max(shape.seconds, NOTICEABLE_SECONDS) / 4
         if max(queues) > earliest + unit:
             marks += [int(min((queue - earliest) / unit, 16)).bit_length() for queue in queues]
-        for buffer, needs, _, _ in launch.effects:
-            if needs:
+        for effect in launch.effects:
+            if effect.needs:
+                buffer = effect.buffer
                 written, made = stamps.get(buffer.id, (0, None))
                 fresh, pieces = (buffer.written - written).bit_length(), buffer.pieces
                 maker = None if buffer.made is made else buffer.made[0]
-                marks += (fresh, maker, pieces[0][0], pieces[-1][0])
+                marks += (fresh, maker, pieces[0].holders, pieces[-1].holders)
         return tuple(marks)
 
-    def launched(self, launch: Launching, shape: Shape, choice: Choice) -> None:
+    def launched(self, launch: Step, shape: Shape, choice: Chosen) -> None:
         plan, circuit, stamps = choice.plans[0], self.circuit, self.stamps
         self.launches += 1
         if self.launches >= _MEMORY // 2 and self.launches.bit_count() == 1:
@@ -224,11 +237,12 @@ class History:
         if len(stamps) > _STAMPS_KEPT:
             stamps.clear()
         written = []
-        for buffer, _, writes, _ in launch.effects:
+        for effect in launch.effects:
+            buffer = effect.buffer
             stamps[buffer.id] = (buffer.written, buffer.made)
-            if writes:
+            if effect.writes:
                 written.append(buffer)
-        for buffer, habit in launch.binding.outputs:
+        for buffer, habit in outputs(launch):
             if buffer in written:
                 buffer.made = [self.outputs[habit]]  # A new mark, which is told apart by `is`.
 
@@ -247,13 +261,6 @@ class History:
             up, down = self.record.squeezes.get(device.key, (None, None))
             self._squeezes[device.key] = Squeeze(up), Squeeze(down)
         return self._squeezes[device.key]
-
-    def forget(self) -> None:
-        """Its program has been released."""
-        self.shapes, self.rough, self.stamps = {}, {}, {}
-        if self in self.circuit.histories:
-            self.circuit.histories.remove(self)
-        self.circuit = Circuit(self, len(self.circuit.totals))
 
     def conclude(self) -> None:
         """Bring the record up to date."""

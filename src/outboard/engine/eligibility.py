@@ -1,0 +1,207 @@
+"""Which members may run a step. This is also the planner's view of the pool."""
+
+from collections.abc import Callable, Sequence, Sized
+from functools import lru_cache
+from math import prod
+
+from msgspec.structs import replace
+
+from outboard.coherence.buffer import Buffer
+from outboard.coherence.lineage import Lineage
+from outboard.engine.analysis import Analysis
+from outboard.engine.builds import Builds
+from outboard.engine.instructions import Output
+from outboard.engine.member import Member
+from outboard.engine.membership import Membership
+from outboard.engine.states import State
+from outboard.protocol import messages as m
+from outboard.protocol.analysis import Proof
+from outboard.work.commands import Command, Form
+from outboard.work.program import Kernel, Program
+from outboard.work.steps import Step
+
+_GROUP_ITEMS = 256
+
+
+class Eligibility:
+    def __init__(
+        self,
+        membership: Membership,
+        builds: Builds,
+        analysis: Analysis,
+        lineage: Lineage,
+        backlog: Sized,
+        clock: Callable[[], float],
+        output: Output,
+    ) -> None:
+        self.members = membership.members
+        self.analysing = analysis.enabled
+        self.now = clock
+        self.summarised = analysis.summarised
+        self.proof = analysis.proof
+        self.changes = 0
+        """Rises whenever a member joins or leaves, or a program moves to another."""
+        self._membership = membership
+        self._builds = builds
+        self._analysis = analysis
+        self._lineage = lineage
+        self._backlog = backlog
+        self._output = output
+
+    @property
+    def journalling(self) -> bool:
+        return self._output.journal is not None
+
+    @property
+    def protected(self) -> bool:
+        return self._lineage.protected
+
+    @property
+    def queued(self) -> int:
+        return len(self._backlog)
+
+    def able(self, step: Step) -> list[int]:
+        template, epoch = step.template, self._epoch()
+        if template.able[0] != epoch:
+            if len(self.members) > 1:
+                for program in template.programs:
+                    self._analysis.summarise(program)
+            members = self._membership.usable
+            for form in dict.fromkeys(template.forms):
+                members = [each for each in members if self._takes(each, form)]
+                members = [each for each in members if self._keeps_promise(each, form)]
+            for program in template.programs if len(self.members) > 1 else ():
+                members = self._at_home(program, members)
+            template.able = (self._epoch(), [member.index for member in members])
+        return [n for n in template.able[1] if _has_room(self.members[n], step.buffers)]
+
+    def _epoch(self) -> int:
+        return self.changes + self._builds.changes + self._analysis.summaries
+
+    def _takes(self, member: Member, form: Form) -> bool:
+        return not form.kernel or _takes(member, form.kernel, form.launch[1].group)
+
+    def _keeps_promise(self, member: Member, form: Form) -> bool:
+        """Whether a kernel means there what the program takes it to mean."""
+        kernel = form.kernel
+        return not kernel or self._builds.promise.may_run(
+            member.description,
+            kernel.program.usage,
+            kernel.signatures[member.index],
+            kernel.outline,
+        )
+
+    def _at_home(self, program: Program, members: list[Member]) -> list[Member]:
+        if program.pinned and program.last is not None:
+            return [member for member in members if member.index == program.last]
+        if len(members) < 2 or not self._may_be_pinned(program):
+            return members
+        # Such programs may share a layout that the compiler chooses, so they share a member.
+        homes = [each.last for each in (program, *self._builds) if self._may_be_pinned(each)]
+        home = next((each for each in homes if each is not None), None)
+        return [member for member in members if member.index == home] or members
+
+    def _may_be_pinned(self, program: Program) -> bool:
+        return program.pinned or (not self.summarised(program) and program.usage.may_differ)
+
+    def going_to(self, step: Step, member: int) -> None:
+        for program in step.template.programs:
+            if program.last != member:
+                program.last = member
+                self.changes += 1
+
+    def may_come(self, step: Step) -> bool:
+        """For a step that no member may run: whether that may yet change."""
+        pooled = len(self.members) > 1
+        return self._membership.expected != self._membership.usable or any(
+            self._builds.awaited(program) or (pooled and not self.summarised(program))
+            for program in step.template.programs
+        )
+
+    def refusal(self, step: Step) -> str:
+        """Why no member will run a command. Empty if the loss of the members has been told."""
+        usable, (form,) = self._membership.usable, step.template.forms
+        what = f"kernel {form.kernel.name}" if form.kernel else "a copy"
+        taking = [member for member in usable if self._takes(member, form)]
+        if taking and not any(self._keeps_promise(member, form) for member in taking):
+            return (
+                f"{what} may rely on lock-step execution, and no device of the kind that this "
+                "program was shown is left. Run the program again."
+            )
+        if not usable:
+            return ""
+        return (
+            f"no device can run {what}: none has built it, allows its work-group size and has "
+            "room for its buffers."
+        )
+
+    def unsettled(self, step: Step) -> bool:
+        expected = self._membership.expected
+        return len(self.able(step)) < len(expected) and self.may_come(step)
+
+    def awaited(self, step: Step) -> list[int]:
+        programs = step.template.programs
+        if any(program.pinned and program.last is not None for program in programs):
+            return []
+        return [
+            member.index
+            for member in self.members
+            if member.description
+            and (member.ready or member.state is State.STARTING)
+            and any(member.index not in program.answers for program in programs)
+        ]
+
+    def can_run_parts(self, launch: Command, proof: Proof, members: Sequence[int]) -> bool | None:
+        kernel, message = launch.form.launch
+        program = kernel.program
+        if len(proof.parts) < 2 or program.pinned:
+            return False
+        if not proof.extra:
+            return True
+        if program.parts is None:
+            return False
+        if any(member not in program.parts.answers for member in members):
+            return None
+        twin = program.parts.kernels.get(kernel.name)
+        return twin is not None and all(
+            _takes(self.members[n], twin, message.group) for n in members
+        )
+
+
+def with_group(command: Command) -> Command:
+    """A launch with a work-group size that all members take, since each would choose its own."""
+    kernel, launch = command.form.launch
+    signatures = kernel.signatures.values()
+    required = next((s.required_group for s in signatures if any(s.required_group)), None)
+    most = min([_GROUP_ITEMS, *[signature.group_limit for signature in signatures]])
+    group = required[: len(launch.size)] if required else _dividing(launch.size, most)
+    return Command(Form(kernel, replace(launch, group=group)), command.buffers, command.values)
+
+
+@lru_cache(256)
+def _dividing(size: m.Range, items: int) -> m.Range:
+    group = []
+    for dimension, length in enumerate(size):
+        # Devices that take 256 items in a group take only 64 along the third dimension.
+        most = min(items, length, 64 if dimension == 2 else items)
+        divisors = [n for n in range(1, most + 1) if length % n == 0]
+        group.append(max([n for n in divisors if n % 16 == 0] or divisors))
+        items //= group[-1]
+    return tuple(group)
+
+
+def _takes(member: Member, kernel: Kernel, group: m.Range | None) -> bool:
+    """Whether a member has built a kernel, and runs it in groups of this size."""
+    signature, device = kernel.signatures.get(member.index), member.description
+    if signature is None or group is None or prod(group) <= signature.group_limit:
+        return signature is not None
+    return device is not None and prod(group) <= signature.largest_group(device)
+
+
+def _has_room(member: Member, buffers: Sequence[Buffer]) -> bool:
+    bit = member.bit
+    sizes = [buffer.size for buffer in buffers if not buffer.homes & bit]
+    return not sizes or (
+        max(sizes) <= member.limit("MAX_MEM_ALLOC_SIZE")
+        and member.allocated + sum(sizes) <= member.limit("GLOBAL_MEM_SIZE")
+    )

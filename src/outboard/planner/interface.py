@@ -1,0 +1,194 @@
+"""What the engine and a planner say to each other.
+
+A planner looks at the pool and returns a plan. It changes nothing outside itself, apart from the
+notes that it keeps on kernels, templates and buffers. It only ranks: the engine says which members
+may run a step, and the proofs say how a launch may be split.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from outboard.coherence.buffer import Buffer, Effect
+from outboard.coherence.region import Region
+from outboard.planner.decision import Decision
+from outboard.planner.schedule import Backup, Chunk, Schedule
+from outboard.protocol import messages as m
+from outboard.protocol.analysis import Part, Proof
+from outboard.work.commands import Command
+from outboard.work.program import Program
+from outboard.work.steps import Step
+
+Shares = tuple[float, ...] | None
+"""The parts that a proof is asked for; see `protocol.analysis.Prove`."""
+
+
+class MemberView(Protocol):
+    index: int
+    bit: int
+    name: str
+    remote: bool
+    description: m.Description | None
+    link: m.Link
+    sessions: int
+
+    @property
+    def ready(self) -> bool: ...
+
+    @property
+    def idle(self) -> bool:
+        """Whether it has done all that it was given."""
+
+    @property
+    def unfinished(self) -> int:
+        """The launches and copies that it has been given and has not ended."""
+
+
+class PoolView(Protocol):
+    """Members are named by their index. The local one, if there is one, is the first."""
+
+    @property
+    def members(self) -> Sequence[MemberView]: ...
+
+    @property
+    def analysing(self) -> bool:
+        """Whether there is an analyst."""
+
+    @property
+    def journalling(self) -> bool:
+        """Whether anyone will read a `Decision`."""
+
+    @property
+    def protected(self) -> bool:
+        """Whether the job would survive the loss of a server."""
+
+    @property
+    def queued(self) -> int:
+        """How many commands or steps wait behind the one in hand."""
+
+    def now(self) -> float: ...
+
+    def awaited(self, step: Step) -> list[int]:
+        """Members that are starting or building, and may soon be able to run a step."""
+
+    def unsettled(self, step: Step) -> bool:
+        """Whether a member that the policy needs has yet to join, or to build a step's programs."""
+
+    def summarised(self, program: Program) -> bool:
+        """Whether its summary has come, or never will."""
+
+    def proof(self, launch: Command, shares: Shares) -> Proof | None:
+        """None until the analyst has answered a `Prove`."""
+
+    def can_run_parts(self, launch: Command, proof: Proof, members: Sequence[int]) -> bool | None:
+        """None until they have answered a `BuildParts`."""
+
+
+# What to do with a step
+
+
+class Whole(Struct, frozen=True):
+    member: int
+
+
+class Split(Struct, frozen=True):
+    """For a step of one launch."""
+
+    proof: Proof
+    part: Callable[[int, int], Part]
+    """Joins some of the proof's slabs."""
+    schedule: Schedule
+    backup: Backup | None = None
+    wanted: Sequence[tuple[Buffer, Region]] = ()
+    """Results to fetch after each chunk."""
+
+
+class Cut(Struct, frozen=True):
+    """Make it into steps of these lengths, and plan each in its turn."""
+
+    lengths: Sequence[int]
+
+
+class Wait(Struct, frozen=True):
+    """Ask again when anything has happened, and by this time at the latest."""
+
+    until: float = math.inf
+
+
+class Fail(Struct, frozen=True):
+    pass
+
+
+# What to do besides. These follow the step, and never delay it.
+
+
+class Prove(Struct, frozen=True):
+    """Ask for a launch's proof, or first for its program's summary. Asking again costs nothing."""
+
+    launch: Command
+    shares: Shares
+    urgent: bool = True
+    """Other questions are dropped while the analyst is busy."""
+
+
+class BuildParts(Struct, frozen=True):
+    program: Program
+
+
+class Prefetch(Struct, frozen=True):
+    """Send a member the bytes that these effects need."""
+
+    member: int
+    effects: tuple[Effect, ...]
+
+
+class Probe(Struct, frozen=True):
+    """Measure a link: send it so many bytes of noise and fetch them, or with 0 a small message."""
+
+    member: int
+    size: int
+
+
+Request = Prove | BuildParts | Prefetch | Probe
+
+
+class Plan(Struct, frozen=True):
+    action: Whole | Split | Cut | Wait | Fail
+    requests: Sequence[Request] = ()
+    note: Any = None
+    """Comes back with each `Timing`. With None, there are no timings."""
+    decision: Decision | None = None
+    followed: bool = False
+    """Whether to journal the decision's outcome too."""
+
+
+class Timing(Struct, frozen=True):
+    """Some of a step's commands have ended on a member."""
+
+    note: Any
+    member: int
+    first: int
+    """The index of the first of them."""
+    nanoseconds: list[int]
+    """The device's time for each; 0 for one that failed."""
+    issued: float
+    chunk: Chunk | None
+    """If it was a part of a launch."""
+
+
+class Planner(Protocol):
+    def plan(self, step: Step, able: list[int]) -> Plan:
+        """`able` has the members that may run all of the step. It is not empty."""
+
+    def idle(self) -> Plan:
+        """No step is waiting. The action is a `Wait`."""
+
+    def timed(self, timing: Timing) -> None: ...
+
+    def measured(self, member: int) -> None:
+        """Its `link` has news."""
+
+    def changed(self) -> None:
+        """A member has joined or left."""

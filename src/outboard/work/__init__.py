@@ -1,0 +1,1 @@
+"""What a program asks members to do: its kernels, its commands, and the steps that they form."""
