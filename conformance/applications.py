@@ -55,7 +55,7 @@ class Application(NamedTuple):
         return found
 
 
-def _frames(count: int, height: int, width: int, tints: int = 1) -> Array:
+def frames(count: int, height: int, width: int, tints: int = 1) -> Array:
     return np.stack([*video(np.random.default_rng(1), count, height, width, tints)])
 
 
@@ -64,7 +64,7 @@ def _script(name: str, pictures: int = 0) -> Callable[[Site], Command]:
 
     def prepare(site: Site) -> Command:
         if pictures:
-            np.save(site.folder / "pictures", _frames(pictures, 512, 512)[..., 0])
+            np.save(site.folder / "pictures", frames(pictures, 512, 512)[..., 0])
         return [sys.executable, PROGRAMS / name]
 
     return prepare
@@ -104,7 +104,7 @@ def _darktable(site: Site) -> Command:
         "ColorMatrix1": ("2i", 9, identity),
         "AsShotNeutral": ("2I", 3, (4, 5, 1, 1, 9, 10)),
     }
-    mosaic = _frames(1, 1200, 1600)[0, ..., 0].astype(np.uint16) * 16
+    mosaic = frames(1, 1200, 1600)[0, ..., 0].astype(np.uint16) * 16
     extra = [(name, *tag) for name, tag in tags.items()]
     tifffile.imwrite(site.folder / "photo.dng", mosaic, photometric="CFA", extratags=extra)
     # It sets a CPU device aside, unless it has settings for that device that say otherwise.
@@ -120,7 +120,7 @@ def _read_pfm(path: Path) -> Arrays:
 
 def _gegl(site: Site) -> Command:
     """Retouch a photograph with GIMP's engine."""
-    Image.fromarray(_frames(1, 1080, 1920, 3)[0]).save(site.folder / "photo.png", compress_level=1)
+    Image.fromarray(frames(1, 1080, 1920, 3)[0]).save(site.folder / "photo.png", compress_level=1)
     steps = "noise-reduction box-blur radius=3 color-temperature motion-blur-linear vignette"
     return ["gegl", "photo.png", "-o", "results.npy", "--", *steps.split()]
 
