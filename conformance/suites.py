@@ -17,6 +17,11 @@ Outcomes = dict[str, str]
 
 CHECKS = Path(__file__).parent / "checks"
 
+_CTS = ("events", "buffers", "api", "basic", "computeinfo", "compiler", "subgroups", "workgroups")
+_CTS += ("non_uniform_work_group", "generic_address_space", "spirv_new")
+_CTS_FILES = {"compiler": "includeTestDirectory", "spirv_new": "spirv_bin"}
+"""What these look for in their working folder."""
+
 
 class Suite(NamedTuple):
     cases: Callable[[Path], Cases]
@@ -51,8 +56,13 @@ def _cts(name: str) -> Suite:
         program = next((path for path in root.rglob(f"test_{name}") if path.is_file()), None)
         if not program:
             return {}
-        usage = timed([program, "--help"], {}, 60).output
-        return {test: [program, test] for test in usage.partition("Test names:")[2].split()}
+        start: Command = [program]
+        if name in _CTS_FILES:
+            if not (files := next(root.rglob(_CTS_FILES[name]), None)):
+                return {}
+            start = ["/usr/bin/env", "--chdir", files.parent, program]
+        usage = timed([*start, "--help"], {}, 60).output
+        return {test: [*start, test] for test in usage.partition("Test names:")[2].split()}
 
     return Suite(cases, lambda run: next(iter(_read_cts(run).values()), {}), together=_read_cts)
 
@@ -135,7 +145,7 @@ SUITES = {
     "clinfo": Suite(lambda root: {"clinfo": [root / "clinfo"]}, lambda _: {}, "/usr/bin"),
     "piglit-api": Suite(_piglit_api, _read_piglit, _PIGLIT),
     "piglit-programs": Suite(_piglit_programs, _read_piglit, _PIGLIT),
-    **{f"cts-{name}": _cts(name) for name in ("events", "buffers", "api", "basic")},
+    **{f"cts-{name}": _cts(name) for name in _CTS},
     "pyopencl": Suite(_pyopencl, _read_pytest),
     "clblast": Suite(
         lambda root: {"xgemm": [root / "clblast_test_xgemm"]}, _read_clblast, "/usr/bin"
