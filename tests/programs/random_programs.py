@@ -1,6 +1,7 @@
 """Random OpenCL programs with defined results, which print all that they can observe.
 
     python tests/programs/random_programs.py FIRST_SEED COUNT [--steps N] [--diet NAME] [--bytes N]
+                                             [--modern]
 
 Two correct drivers print the same lines. Each line is flushed, so a test can bring on a fault when
 it has read some. Every command waits for the one before it, whichever queue each is on.
@@ -24,6 +25,7 @@ from tests.driver.opencl import OpenCL, words
 from tests.programs.diets import DIETS, Diet
 
 KERNELS = ["update", "replace", "strided", "neighbours", "gather", "count", "totals"]
+MODERN_KERNELS = ["scanned", "reduced", "ragged", "anywhere"]
 ALIGNMENT = 1024
 RGBA8 = np.array([c.RGBA, c.UNSIGNED_INT8], np.uint32)
 
@@ -235,11 +237,12 @@ class Program:
 
     def launch(self, buffers=None, name=None):
         out, source = buffers or self.pair()
-        name, count = name or self.chance.choice(KERNELS), min(out.size, source.size) // 4
+        choices = [each for each in self.kernels if each != "mirror"]
+        name, count = name or self.chance.choice(choices), min(out.size, source.size) // 4
         source = out if name == "update" and self.chance.random() < 0.3 else source
         kernel, salt = self.kernels[name], np.uint32(self.chance.getrandbits(32))
         self.api.set(kernel, out.handle, source.handle, np.uint32(count), salt)
-        start, size = self.span(count + 15, 16)
+        start, size = self.span(count + 15, 1 if name in MODERN_KERNELS else 16)
         self.enqueue("NDRangeKernel", kernel, 1, [start], [size], [16])
 
     def mark(self):
@@ -343,10 +346,15 @@ def main():
     parser.add_argument("--steps", type=int, default=80)
     parser.add_argument("--diet", choices=DIETS, default="mixed")
     parser.add_argument("--bytes", type=int, default=3 << 20, help="the largest buffer")
+    parser.add_argument("--modern", action="store_true", help="also use OpenCL C 3.0's options")
     chosen = parser.parse_args()
     api = OpenCL()
     program = api.program(Path(__file__).with_suffix(".cl").read_text())
     kernels = {name: api.CreateKernel(program, name) for name in [*KERNELS, "mirror"]}
+    if chosen.modern:
+        source = Path(__file__).with_name("random_programs_3_0.cl").read_text()
+        program = api.program(source, "-cl-std=CL3.0")
+        kernels |= {name: api.CreateKernel(program, name) for name in MODERN_KERNELS}
     for seed in range(chosen.first, chosen.first + chosen.count):
         say("seed", seed)
         Program(api, kernels, seed, chosen.diet, chosen.bytes).run(chosen.steps)

@@ -8,7 +8,7 @@ import pytest
 
 from emulator.profiles import Profile
 from tests.conftest import serving
-from tests.programs.drivers import rusticl
+from tests.programs.drivers import intel, rusticl
 
 RANDOM = [sys.executable, Path(__file__).with_name("random_programs.py")]
 
@@ -41,6 +41,15 @@ def test_with_rusticl_as_the_local_device(compare, policy):
 def test_with_rusticl_as_a_gpu_server(compare, policy, tmp_path):
     with serving(tmp_path, **rusticl(RUSTICL_DEVICE_TYPE="gpu")) as gpu:
         compare([300, 8], policy, address=gpu.address, env={"OUTBOARD_TOKEN": gpu.token})
+
+
+def test_with_sub_groups_and_the_rest_of_opencl_c_3(run, tmp_path):
+    command = [*RANDOM, 400, 6, "--modern"]
+    native = run(command, None, env=intel()).stdout
+    with serving(tmp_path, **intel()) as server:
+        env = intel() | {"OUTBOARD_TOKEN": server.token}
+        for policy in ("remote", "split=0.5", "auto"):
+            assert run(command, policy, address=server.address, env=env).stdout == native
 
 
 def test_with_buffers_that_stream_to_and_from_the_local_device(compare):

@@ -18,21 +18,21 @@ _GREATEST_BOUND = 4_194_304
 _NAME, _EXT_INST_IMPORT, _EXT_INST, _MEMORY_MODEL, _ENTRY_POINT = 5, 11, 12, 14, 15
 _CAPABILITY, _INT, _FLOAT, _VECTOR, _IMAGE, _SAMPLER, _POINTER = 17, 21, 22, 23, 25, 26, 32
 _SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT = 48, 49, 50
-_FUNCTION, _PARAMETER, _FUNCTION_END = 54, 55, 56
+_FUNCTION, _PARAMETER, _FUNCTION_END, _VARIABLE = 54, 55, 56, 59
 _DECORATE, _GROUP_DECORATE, _CONTROL_BARRIER = 71, 74, 224
 _TYPES = range(19, 39)
 _CORE, _EXTENDED = range(512), range(4096, 8192)
 
 # Operands.
 _SPEC_ID, _BUILT_IN = 1, 11
-_OPENCL_MEMORY, _PRINTF = 2, 184
+_OPENCL_MEMORY, _CROSS_WORKGROUP, _PRINTF = 2, 5, 184
 _FLOAT16, _FLOAT64, _GROUPS = 9, 10, 18
 _SUB_GROUP_CAPABILITIES = {_GROUPS, *range(61, 69), *range(5568, 5571)}
 _SUB_GROUP_BUILT_INS = range(36, 42)
 _ADDRESSES = {
     0: cl.KERNEL_ARG_ADDRESS_CONSTANT,
     4: cl.KERNEL_ARG_ADDRESS_LOCAL,
-    5: cl.KERNEL_ARG_ADDRESS_GLOBAL,
+    _CROSS_WORKGROUP: cl.KERNEL_ARG_ADDRESS_GLOBAL,
 }
 _ACCESSES = (
     cl.KERNEL_ARG_ACCESS_READ_ONLY,
@@ -161,6 +161,7 @@ class Module:
         }
         self.has_double = _FLOAT64 in capabilities
         self.has_half = _FLOAT16 in capabilities
+        self.has_variables = any(each[2] == _CROSS_WORKGROUP for each in self._all(_VARIABLE))
         self.has_barrier = bool(self._all(_CONTROL_BARRIER))
         self.has_sub_groups = bool(capabilities & _SUB_GROUP_CAPABILITIES) or any(
             built_in in _SUB_GROUP_BUILT_INS for built_in in built_ins

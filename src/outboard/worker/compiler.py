@@ -7,6 +7,7 @@ import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -53,8 +54,9 @@ def build(queue: Native, number: int, recipe: Recipe) -> tuple[Built, dict[str, 
     except native.Error as error:
         log = _join(logs) or f"{error.routine} failed: {error_name(error.code)}"
         return Built(number, error.code, log), {}
-    variables = _variable_bytes(program, queue.device, recipe)
-    return Built(number, 0, _join(logs), signatures, bool(variables), variables), kernels
+    variables = _variable_bytes(program, queue.device)
+    stateful = bool(variables) and any(_may_have_variables(queue, unit) for unit in recipe.units)
+    return Built(number, 0, _join(logs), signatures, stateful, variables), kernels
 
 
 def may_print(recipe: Recipe) -> bool:
@@ -216,12 +218,27 @@ def _kernels(program: Native) -> dict[str, Native]:
     return {name: native.Kernel(program, name) for name in names.split(";") if name}
 
 
-def _variable_bytes(program: Native, device: Native, recipe: Recipe) -> int:
-    # Before OpenCL C 2.0 there are only constants, which some drivers count too.
-    if any(text.is_modern(unit.source, unit.options) for unit in recipe.units):
-        with suppress(native.Error):
-            return int(program.get_build_info(device, c.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE))
+def _variable_bytes(program: Native, device: Native) -> int:
+    with suppress(native.Error):
+        return int(program.get_build_info(device, c.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE))
     return 0
+
+
+def _may_have_variables(queue: Native, unit: Unit) -> bool:
+    """Before OpenCL C 2.0 there are only constants, which some drivers count as variables."""
+    if spirv.is_module(unit.source):
+        return spirv.Module(unit.source).has_variables
+    if "-cl-std=" in unit.options:
+        return text.is_modern(unit.source, unit.options)
+    return _is_modern_by_default(queue)
+
+
+@cache
+def _is_modern_by_default(queue: Native) -> bool:
+    """The specification asks for 1.2, but PoCL 7 compiles as 3.0."""
+    name = "__OPENCL_C_VERSION__"
+    values = probe(queue, (name,), "")
+    return values is None or (values[name] or 0) >= 200
 
 
 def _sampler_types(recipe: Recipe) -> set[str]:
