@@ -9,6 +9,7 @@ start, over the better of the other two. Tune nothing on the programs that are s
 import argparse
 import shutil
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -105,6 +106,18 @@ def _times(rig: Rig, name: str, chosen: argparse.Namespace) -> dict[tuple[str, s
     return times
 
 
+def _record(rig: Rig, name: str, server: str, chosen: argparse.Namespace) -> None:
+    """On each of the two drivers, as the client's own device."""
+    for side, env in (("client", {}), ("server", {"OUTBOARD_DEVICE": server})):
+        run = runner(rig, name, "local", chosen.at)
+        run("lan", **env)  # For the driver's cache.
+        rig.forget()
+        with tempfile.TemporaryDirectory() as folder:
+            run("lan", OUTBOARD_RECORD=folder, **env)
+            longest = max(Path(folder).iterdir(), key=lambda path: path.stat().st_size)
+            shutil.move(longest, chosen.record / f"{name}.{side}.recording")
+
+
 def main() -> None:
     options = parser(__doc__, CORPUS)
     add = options.add_argument
@@ -114,14 +127,14 @@ def main() -> None:
     add("--only", choices=["tuned", "aside"], help="the programs to tune on, or the others")
     add("--repeats", type=int, default=1, help="each time is the median of this many")
     add("--folder", type=Path, default=ROOT / "build/corpus", help="for inputs and caches")
+    add("--record", type=Path, metavar="FOLDER", help="time nothing, but record for the simulator")
     chosen = options.parse_args()
+    groups = {name: "aside" if name in SET_ASIDE else "tuned" for name in chosen.parts}
+    groups = {name: group for name, group in groups.items() if chosen.only in (None, group)}
     ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
 
     def rows(rig: Rig) -> Iterator[list[object]]:
-        for name in chosen.parts:
-            group = "aside" if name in SET_ASIDE else "tuned"
-            if chosen.only not in (None, group):
-                continue
+        for name, group in groups.items():
             times = _times(rig, name, chosen)
             for link in chosen.links:
                 for turn, run in enumerate(("first", "later")):
@@ -132,6 +145,11 @@ def main() -> None:
                     yield [name, group, link, run, local, remote, auto, ratios[group, run][-1]]
 
     with Pair(chosen.folder.absolute(), intel(chosen.intel)) as rig:
+        if chosen.record:
+            chosen.record.mkdir(parents=True, exist_ok=True)
+            for name in groups:
+                _record(rig, name, intel(chosen.intel), chosen)
+            return
         rig.greet()
         head = "program; set; link; run; local, s; remote, s; auto, s; ratio"
         table(head.split("; "), rows(rig))

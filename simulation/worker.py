@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outboard.coherence.region import from_box, intervals
+from outboard.coherence.region import size as size_of
 from outboard.protocol import messages as m
 
 Bytes = NDArray[np.uint8]
@@ -24,8 +25,18 @@ class Device(NamedTuple):
     start_seconds: float = 0.02
     name: str = "simulated"
     memory: int = 1 << 36
+    description: m.Description | None = None
+    macros: dict[str, int] = {}
+    compiling: Callable[[m.Recipe], float] = lambda _: 0
+    """Seconds that a build takes beyond `build_seconds`."""
+    specialising: Callable[[m.Launch], float] = lambda _: 0
+    """Seconds before a kernel's first launch, which the device's own timer does not see."""
+    stand_in: Callable[[int, int], bytes] | None = None
+    """For kernels that compute nothing: what a read gives, from the buffer's id and the size."""
 
     def describe(self) -> m.Description:
+        if self.description:
+            return self.description
         sizes = {"GLOBAL_MEM_SIZE": self.memory, "MAX_MEM_ALLOC_SIZE": self.memory}
         return m.Description({"NAME": self.name, **sizes}, [])
 
@@ -36,11 +47,12 @@ class Worker:
         self.buffers: dict[int, Bytes] = {}
         self.programs: set[int] = set()
         self.count = 0
+        self._launched: set[tuple[int, str]] = set()
 
     def run(self, command: m.Command, payload: memoryview) -> tuple[float, list[m.Reply]]:
         """How long a command takes, and its replies."""
         self.count += 1
-        seconds = 0.0
+        seconds = untimed = 0.0
         replies: list[m.Reply] = []
         match command:
             case m.Allocate(buffer, size):
@@ -50,6 +62,8 @@ class Worker:
                 del self.buffers[buffer]
             case m.Write(buffer, region, data):
                 self._scatter(buffer, region, payload if data is None else data)
+            case m.Read(buffer, region) if self.device.stand_in:
+                replies.append(m.Data(self.device.stand_in(buffer, size_of(region))))
             case m.Read(buffer, region):
                 replies.append(m.Data(self._gather(buffer, region)))
             case m.Copy(source, target, source_box, target_box, shape):
@@ -60,13 +74,14 @@ class Worker:
             case m.Build(program, recipe):
                 assert program not in self.programs
                 self.programs.add(program)
-                kernels = self.device.signatures(m.decode_recipe(recipe or payload))
-                seconds = self.device.build_seconds
+                decoded = m.decode_recipe(recipe or payload)
+                kernels = self.device.signatures(decoded)
+                seconds = self.device.build_seconds + self.device.compiling(decoded)
                 replies.append(m.Built(program, 0, "", kernels))
             case m.Forget(program):
                 self.programs.remove(program)
             case m.Probe(names):
-                replies.append(m.Macros(dict.fromkeys(names)))
+                replies.append(m.Macros({name: self.device.macros.get(name) for name in names}))
             case m.Launch():
                 assert command.program in self.programs
                 arguments = [
@@ -75,10 +90,14 @@ class Worker:
                     else each
                     for each in command.arguments
                 ]
+                if (kernel := (command.program, command.kernel)) not in self._launched:
+                    self._launched.add(kernel)
+                    untimed = self.device.specialising(command)
                 seconds, printed = self.device.launch(command, arguments)
                 replies += [m.Printed(self.count, printed)] if printed else []
         timed = isinstance(command, m.Launch | m.Copy | m.Fill)
-        return seconds, [*replies, m.Done(self.count, [int(seconds * 1e9)] if timed else [])]
+        done = m.Done(self.count, [int(seconds * 1e9)] if timed else [])
+        return seconds + untimed, [*replies, done]
 
     def _gather(self, buffer: int, region: m.Region) -> bytes:
         return b"".join(self.buffers[buffer][a:b].tobytes() for a, b in intervals(region))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 from importlib.machinery import PathFinder
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
@@ -33,6 +33,9 @@ from outboard.protocol.messages import Description
 from outboard.transport import descriptions, spawn
 from outboard.transport.channel import Channel
 from outboard.worker import presence
+
+if TYPE_CHECKING:
+    from outboard.driver.recorder import Recorder
 
 _SILENCE_SECONDS = 4.0
 """How long a silent server is borne where another member could take over. Radios stall for 3 s."""
@@ -65,6 +68,7 @@ class Pool:
     def __init__(self) -> None:
         self._pump: Pump | None = None
         self._recording: Recording | None = None
+        self.recorder: Recorder | None = None
         self.descriptions, self.absent, self.servers, self.shown = [], [], [], {}
 
     @cached_property
@@ -173,6 +177,19 @@ class Pool:
         self.submitted = pump.submitted  # type: ignore[method-assign]
         if self._recording:
             self.wait = self._recording.timed(pump.wait)  # type: ignore[method-assign, assignment]
+        if folder := os.environ.get("OUTBOARD_RECORD"):
+            self._record(folder)
+
+    def _record(self, folder: str) -> None:
+        from outboard.driver.recorder import Recorder
+
+        if len(self._seats) > 1:
+            say("OUTBOARD_RECORD needs a pool of one device. Run with `--policy local`.")
+            return
+        self.recorder = recorder = Recorder(folder)
+        self.give = self._loop.give = recorder.giving(self.give)  # type: ignore[method-assign, assignment]
+        self.flush = recorder.flushing(self.flush)  # type: ignore[method-assign]
+        self.wait = recorder.waiting(self.wait)  # type: ignore[method-assign]
 
     def _start(self, peer: int) -> Channel:
         if peer == ANALYST:
@@ -232,6 +249,8 @@ class Pool:
         """The program is exiting. Members end when its sockets close."""
         if self._recording:
             self._recording.close()
+        if self.recorder:
+            self.recorder.close()
         if self._pump and not isinstance(self.engine.planner, FixedPlanner):
             from outboard.driver import costs
 

@@ -108,6 +108,8 @@ def wait(event: Event) -> None:
         if sharing.live:
             sharing.download()
         pool.wait(lambda: event.status <= cl.COMPLETE, event.kind)
+    if pool.recorder:
+        pool.recorder.awaited(event)
     if sharing.is_behind():
         try:
             sharing.catch_up()
