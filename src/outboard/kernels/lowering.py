@@ -233,17 +233,17 @@ class Lowering:
 
     def _unexposed(self, node: Node, cursor: Any, inner: list[Any]) -> None:
         """libclang has this one kind for implicit casts, swizzles, `as_int` and much else."""
-        extent = cursor.extent
         # A start stands for one token after expansion, so no macro can make two of them equal.
-        if len(inner) == 1 and extent.start == inner[0].extent.start:
-            self._cast_or_swizzle(node, cursor, has_suffix=extent.end != inner[0].extent.end)
+        if len(inner) == 1 and cursor.extent.start == inner[0].extent.start:
+            self._cast_or_swizzle(node, cursor, inner[0])
         elif (token := libclang.first_token(cursor)) == "__builtin_offsetof":
             _evaluate(node, cursor)
         else:
             node.kind = _BY_FIRST_TOKEN.get(token, node.kind)
 
-    def _cast_or_swizzle(self, node: Node, cursor: Any, *, has_suffix: bool) -> None:
-        """Inside a macro all ends are equal, so `has_suffix` proves something only if true."""
+    def _cast_or_swizzle(self, node: Node, cursor: Any, operand: Any) -> None:
+        # Inside a macro all ends are equal, so this proves something only if it is true.
+        has_suffix = cursor.extent.end != operand.extent.end
         given = node.children[0].type
         if given.kind == "pointer" and given.element and node.type.kind not in ("pointer", "bool"):
             given, has_suffix = given.element, True
@@ -251,8 +251,9 @@ class Lowering:
             node.kind = "unsupported" if has_suffix else "cast"
             return
         node.kind = "lanes"
-        is_lvalue = cursor.type.get_canonical().get_address_space() != 0
-        certain = has_suffix or is_lvalue or node.type.lanes != given.lanes
+        # Only an lvalue has an address space, and no cast makes one lvalue of another.
+        keeps_lvalue = all(c.type.get_canonical().get_address_space() for c in (cursor, operand))
+        certain = has_suffix or keeps_lvalue or node.type.lanes != given.lanes
         (self._accessors.certain if certain else self._accessors.unsure).append(node)
 
     def _member(self, node: Node, cursor: Any, record: Any) -> None:

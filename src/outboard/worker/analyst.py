@@ -61,7 +61,7 @@ def answer_in_time(analyst: Analyst, question: Question, seconds: float) -> Answ
 
     def interrupt(_: int, frame: FrameType | None) -> None:
         # libclang's callbacks would swallow the exception, and leave half a tree.
-        if frame and frame.f_globals["__name__"].startswith(kernels.__name__):
+        if frame and frame.f_globals.get("__name__", "").startswith(kernels.__name__):
             raise TimeoutError
 
     signal.signal(signal.SIGPROF, interrupt)
