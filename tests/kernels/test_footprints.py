@@ -179,6 +179,13 @@ def test_images_are_packed_pixels(filter_, rows):
     )
 
 
+def test_an_image_with_padded_rows_leaves_its_padding_alone():
+    source = kernel("write_imagef(to, (int2)(i, j), 1);", "write_only image2d_t to")
+    image = ImageArgument(0, 0, 2 * 128, 0x10F1, 0x10B5, 0x10D2, (16, 2, 1), 128)
+    (access,) = prove(source, (16, 2), (8, 1), arguments=(image,)).whole
+    assert access.writes == access.sure == (0, 64, 128, 192)
+
+
 def test_work_follows_loop_counts():
     body = "float s = 0; for (int k = 0; k < n; k++) s += sqrt((float)b[k]); a[i] = s;"
     work = prove(kernel(body), n=100).work

@@ -176,6 +176,7 @@ def _vector_move(walk: Expressions, node: Node, arguments: list[Value]) -> None:
 
 @_handles(r"atom(ic)?_\w+")
 def _atomic(walk: Expressions, node: Node, arguments: list[Value]) -> None:
+    walk.summary.atomic = True
     for pointer, child in zip(arguments, node.children, strict=True):
         if child.type.kind == "pointer":
             for writes in (False, True):
@@ -206,13 +207,14 @@ def _image_size(walk: Expressions, node: Node, arguments: list[Value]) -> Value:
 
 
 def _pixel(image: Term, coordinates: Value, *, clamped: bool) -> Term:
-    index = ZERO
-    for axis, coordinate in reversed(list(enumerate(coordinates[:3]))):
-        extent = make("image", image, data=axis)
-        index = index * extent + (
-            terms.clamp(coordinate, ZERO, extent - ONE) if clamped else coordinate
-        )
-    return index * make("image", image, data=3)
+    """Its offset in bytes."""
+    extents = [make("image", image, data=axis) for axis in range(3)]
+    if clamped:
+        pairs = zip(coordinates, extents, strict=False)
+        coordinates = tuple(terms.clamp(each, ZERO, extent - ONE) for each, extent in pairs)
+    x, y, z = (*coordinates, ZERO, ZERO)[:3]
+    pixel, row = (make("image", image, data=size) for size in (terms.PIXEL_BYTES, terms.ROW_BYTES))
+    return (z * extents[1] + y) * row + x * pixel
 
 
 @_handles("read_image(f|i|ui|h)")
@@ -223,7 +225,13 @@ def _read_image(walk: Expressions, node: Node, arguments: list[Value]) -> None:
         sampler = rest[0][0] if len(rest) == 2 else ZERO
         plain = terms.equal(make("&", sampler, _LINEAR_OR_NORMALIZED), ZERO)
         offset = select(plain, _pixel(image, rest[-1], clamped=True), offset)
-    walk.touch(node, (image, offset), types.GLOBAL, make("image", image, data=3), writes=False)
+    walk.touch(
+        node,
+        (image, offset),
+        types.GLOBAL,
+        make("image", image, data=terms.PIXEL_BYTES),
+        writes=False,
+    )
 
 
 @_handles("write_image(f|i|ui|h)")
@@ -236,7 +244,7 @@ def _write_image(walk: Expressions, node: Node, arguments: list[Value]) -> None:
     )
     # Outside the image, some devices drop the store and others make it all the same.
     for certain, given in ((True, inside), (False, terms.negate(inside))):
-        width = make("image", image, data=3)
+        width = make("image", image, data=terms.PIXEL_BYTES)
         walk.touch(
             node, (image, offset), types.GLOBAL, width, writes=True, certain=certain, given=given
         )

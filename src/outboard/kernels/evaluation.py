@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any
 
+from outboard.cl import formats
 from outboard.kernels import pieces, solver
 from outboard.kernels.cells import EVERYWHERE, SOMEWHERE, Cell, Linear, Variable, constant
 from outboard.kernels.paths import Guard
@@ -230,7 +231,11 @@ def _argument(argument: Argument, slot: Slot) -> Linear:
     return constant(int.from_bytes(held, "little", signed=slot.bounds[0] < 0))
 
 
-def _measure(image: Argument, axis: int) -> Linear:
+def _measure(image: Argument, size: int) -> Linear:
     if not isinstance(image, ImageArgument):
         return anything(1, 1 << 31)
-    return constant((*image.extent, (image.end - image.start) // prod(image.extent))[axis])
+    if image.row_pitch:
+        pixel = formats.pixel_size(image.order, image.channel_type)
+    else:
+        pixel = (image.end - image.start) // prod(image.extent)
+    return constant((*image.extent, pixel, image.row_pitch or pixel * image.extent[0])[size])

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from outboard.cl import text
 from outboard.kernels.syntax import NotUnderstood
 from outboard.protocol.messages import Unit
 
@@ -14,9 +15,8 @@ _HARMLESS = re.compile(r"-cl-(?!std|ext)[\w=.-]+|-[wg]|-W[\w=-]+|-O\w?")
 
 LITERAL = r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
 """One with no closing quote ends with its line, as it does for the compiler."""
-COMMENT_OR_LITERAL = r"//[^\n]*|/\*.*?\*/|" + LITERAL
 
-_DIRECTIVE = r"^[^\S\n]*(?:#|%:)[^\S\n]*"
+_DIRECTIVE = r"^[^\S\n]*#[^\S\n]*"
 _CONDITIONAL = re.compile(_DIRECTIVE + r"(?:el)?if(?:n?def)?\b(.*)", re.M)
 _DEFINITION = re.compile(_DIRECTIVE + r"define[^\S\n]+(\w+)(.*)", re.M)
 _PRAGMA = re.compile(_DIRECTIVE + r"pragma\b.*", re.M)
@@ -95,9 +95,8 @@ def has_feature_test(unit: Unit) -> bool:
 
 def _code(unit: Unit) -> str:
     """All its files, with lines joined and with no comments or literals."""
-    text = b"\n".join([unit.source, *unit.headers.values()]).replace(b"\xef\xbb\xbf", b"")
-    code = re.sub(r"\r\n?", "\n", text.decode("latin-1")).replace("??=", "#").replace("??/", "\\")
-    return re.sub(COMMENT_OR_LITERAL, " ", re.sub(r"\\[^\S\n]*\n", "", code), flags=re.S)
+    code = b"\n".join(map(text.code, [unit.source, *unit.headers.values()]))
+    return re.sub(LITERAL, " ", code.decode("latin-1"))
 
 
 def macro_header(macros: dict[str, int | None]) -> bytes:

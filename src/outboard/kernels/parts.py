@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from outboard.cl import text
 from outboard.kernels import options
 from outboard.kernels.source import MAIN, Source
 from outboard.kernels.syntax import NotUnderstood
@@ -93,7 +94,7 @@ class Rewriting:
             else:
                 files[file] = before + b", " + addition.encode() + after
         unit = Unit(
-            _PRELUDE.encode() + files[MAIN].removeprefix(b"\xef\xbb\xbf"),
+            _PRELUDE.encode() + files[MAIN].removeprefix(text.BYTE_ORDER_MARK),
             first.unit.options,
             {name: files[name] for name in first.unit.headers},
         )
@@ -135,7 +136,7 @@ class Rewriting:
         except NotUnderstood:
             return False
         before, after = source.code, result.code[_OWN_DECLARATIONS:]
-        if [_ADDED.sub("", text) for text in before] != [_ADDED.sub("", text) for text in after]:
+        if [_ADDED.sub("", each) for each in before] != [_ADDED.sub("", each) for each in after]:
             return False
         # The arguments must have gone to each call that needs them, and nowhere else.
         names = "|".join(map(re.escape, self.extended | _REPLACED))

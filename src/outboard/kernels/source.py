@@ -29,7 +29,7 @@ _ROOT = "/outboard-unit/"
 MAIN = "<source>"
 _MACROS = "<macros>"
 _TARGETS = {32: "spir", 64: "spir64"}
-_LEXEME = re.compile((options.COMMENT_OR_LITERAL + r"|[()]").encode(), re.S)
+_LEXEME = re.compile(rf"//[^\n]*|/\*.*?\*/|{options.LITERAL}|[()]".encode(), re.S)
 _LITERAL = re.compile(options.LITERAL)
 _TAGS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL, CursorKind.ENUM_DECL)
 

@@ -47,6 +47,7 @@ class Summary:
     needs_whole: bool = False
     obstacle: str = ""
     lockstep: bool = True
+    atomic: bool = False
 
     def targets(self, touch: Touch) -> list[int]:
         """The parameters that it may go through. Casts can defeat `const` and `constant`."""
@@ -80,6 +81,7 @@ class Summary:
             self.needs_whole,
             self.obstacle,
             self.lockstep,
+            self.atomic,
         )
 
     def simplify(self) -> None:

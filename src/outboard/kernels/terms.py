@@ -7,7 +7,7 @@ so `is` compares them.
 | --- | --- | --- |
 | const | the number | |
 | argument | parameter, `Slot` | an integer inside a value argument |
-| image | axis, or 3 | the extent, or pixel size, of the parameter that its operand numbers |
+| image | an axis, `PIXEL_BYTES` or `ROW_BYTES` | that size of the image that its operand names |
 | range | function, dimension | a work-item function |
 | unknown, maybe | bounds, none | a number or a condition that depends on data |
 | counter, reached | | a loop's iteration number; whether its operand's loop gets that far |
@@ -25,6 +25,8 @@ Bounds = tuple[int, int]
 """The least and the greatest value."""
 
 LONG: Bounds = (-(1 << 63), (1 << 63) - 1)
+
+PIXEL_BYTES, ROW_BYTES = 3, 4
 
 FRESH = frozenset({"unknown", "maybe", "counter", "carried"})
 """The ops of terms that `fresh` makes."""

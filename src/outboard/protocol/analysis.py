@@ -26,6 +26,8 @@ class Outline(Value):
     """Whether it may rely on a group's work-items running in lock-step: it uses `volatile local`
     memory, or has a barrier that some of them may not reach. Assume so of a kernel with no outline.
     """
+    atomic: bool = True
+    """Whether it may use atomics, on any memory. Two runs of it may then give different results."""
 
 
 class Access(Value):
