@@ -59,7 +59,8 @@ class ClientEnd(End):
     def hello(self, secret: bytes, round_trip: float, device: int = 0) -> bytes:
         self._attempts += 1
         self._answer = greeting.Reader(ANSWERS, MIB)
-        self._greeted, self._greeting_trip = self._clock(), round_trip
+        self._greeted = self._clock()
+        self._greeted_in(round_trip)
         self.expect()
         state = self._session, self._attempts, self.known, self.inbox.total, self._copies
         return greeting.pack(Hello(secret, *state, round_trip, device))
@@ -77,30 +78,34 @@ class ClientEnd(End):
         self.issued = frame.count
         if frame.room:
             self._rooms.append(frame)
-        super().send(frame)
+        End.send(self, frame)
 
     def close(self, record: CloseRecord) -> None:
-        self._waiting.clear()  # Nobody is left to want their results.
+        self.waiting.clear()  # Nobody is left to want their results.
         super().close(record)
 
     def output(self) -> bytes | memoryview | None:
         # Only on the first connection is it certain where the stream begins.
-        return None if self._answer and self._attempts > 1 else super().output()
+        return None if self._answer and self._attempts > 1 else End.output(self)
 
     def space(self) -> memoryview:
         return self._answer.space() if self._answer else self.inbox.space
 
     def received(self, count: int) -> list[Frame]:
         if not self._answer:
-            frames = super().received(count)
-            return self._notice() + frames if frames or self._reviewed else frames
+            frames = End.received(self, count)
+            moved = self.plain_sent + self.plain_received
+            stale = moved >= self._notice_bytes or self.heard >= self._notice_time
+            return (
+                [self._notice(moved), *frames] if self._reviewed or (stale and frames) else frames
+            )
         answer = self._answer.received(count)
         if isinstance(answer, Refusal):
             raise Refused(answer)
         if answer:
             self._answer, self.known, self.heard = None, True, self._clock()
             self._asked = self.heard
-            self._greeting_trip = min(self._greeting_trip, self.heard - self._greeted)
+            self._greeted_in(min(self._greeting_trip, self.heard - self._greeted))
             if self._attempts > 1:
                 self._resume(answer.received)
         return []
@@ -111,23 +116,20 @@ class ClientEnd(End):
         if self.issued > self.done:
             self.expect()  # A server that has work sends heartbeats unasked.
         elif now - self.heard > IDLE_HEARTBEAT and self._asked <= self.heard:
-            self._report_due = True
+            self.report_due = True
             self.expect()
         # A long download must not look like a client that has gone.
-        self._report_due |= now - self._spoke > IDLE_HEARTBEAT
+        self.report_due |= now - self._spoke > IDLE_HEARTBEAT
 
-    def _notice(self) -> list[Frame]:
+    def _notice(self, moved: int) -> Frame:
         """Comes ahead of replies, so that the totals are fresh when a program has its result."""
-        moved = self.plain_sent + self.plain_received
-        if not self._reviewed and moved < self._notice_bytes and self.heard < self._notice_time:
-            return []
         self._reviewed = False
         self._notice_bytes, self._notice_time = moved + _NOTICE_BYTES, self.heard + _NOTICE_SECONDS
-        return [Frame(encode([self.link()]))]
+        return Frame(encode([self.link()]))
 
     def _news_matters(self) -> bool:
         """It only changes how downloads are coded, so it can go with the frame that asks."""
-        return bool(self._waiting or self._rooms)
+        return bool(self.waiting or self._rooms)
 
     def _place_for(self, record: DataRecord | Resend, payload: Payload) -> int:
         asked = isinstance(record, DataRecord) and self._rooms and not payload.digest
@@ -167,5 +169,5 @@ class ClientEnd(End):
         self._resends_allowed -= 1
         frame = self._guesses[record.digest]
         data = self.arena.slice(frame.at, frame.payload)
-        payload = self.encoder.standalone(data, frame.element, self.assumed_rate, cache=True)
+        payload = self.encoder.standalone(data, frame.element, self._coding_rate, cache=True)
         self._put(Resend(0, 0.0, payload), data if raw(payload) else None)

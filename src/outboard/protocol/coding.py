@@ -86,7 +86,7 @@ class Encoder:
 
     def body(self, body: bytes, rate: float) -> tuple[bytes, bool]:
         """Bodies share one history, so a launch that repeats costs a few bytes."""
-        if len(body) < rate * _DEFLATE_SECONDS or rate > _DEFLATE_RATE or _is_noise(body):
+        if rate > _DEFLATE_RATE or len(body) < rate * _DEFLATE_SECONDS or _is_noise(body):
             return body, False
         return self._deflater.compress(body) + self._deflater.flush(zlib.Z_SYNC_FLUSH), True
 

@@ -34,6 +34,7 @@ _TOGETHER_BYTES = KIB
 _NEAR_SECONDS = 300e-6
 _NEWS_SECONDS = 200e-6
 _PROBE_SECONDS = (2.0, 60.0)
+_WITH_PAYLOAD = (DataRecord, Resend)
 
 
 class End(ABC):
@@ -41,6 +42,7 @@ class End(ABC):
 
     Put arriving bytes into `space`, report them to `received`, and pass on what that returns.
     Call `tick` a few times a second. Any of these raises ProtocolError if the peer misbehaves.
+    `output` has nothing unless `outbox.unwritten`, `waiting`, `report_due` or `has_news` is set.
     """
 
     def __init__(self, arena: Arena, clock: Clock, copies: int, index: Index | None) -> None:
@@ -59,7 +61,7 @@ class End(ABC):
         self.plain_sent = self.plain_received = 0
         self._clock = clock
         self._decoder = Decoder(copies)
-        self._waiting: deque[Frame | CloseRecord] = deque()
+        self.waiting: deque[Frame | CloseRecord] = deque()
         self._waiting_bytes = 0
         self._arrived: list[Frame] = []
         self._place = 0
@@ -68,11 +70,13 @@ class End(ABC):
         self._told_loaded = True
         self._peer_lag = self._told_lag = math.inf
         self._greeting_trip = math.inf
-        self._best_rate = self._coding_rate = 0.0
+        self._best_rate = 0.0
+        self._coding_rate = float(KIB)
+        """The speed to code for."""
         self._probe_at = self._probe_pause = _PROBE_SECONDS[0]
         self._reviewed = False  # Whether there is a new view of the link.
-        self._has_news = False  # Whether there is something for the peer that can wait.
-        self._report_due = True  # A small first record gives the peer its lag.
+        self.has_news = False  # Whether there is something for the peer that can wait.
+        self.report_due = True  # A small first record gives the peer its lag.
 
     @property
     def round_trip(self) -> float:
@@ -80,39 +84,32 @@ class End(ABC):
         return max(1e-6, measured if measured < math.inf else self._greeting_trip)
 
     @property
-    def assumed_rate(self) -> float:
-        """The speed to code for."""
-        return self._coding_rate or max(
-            KIB, _GUESS_BYTES / min(self.round_trip, self._greeting_trip)
-        )
-
-    @property
     def backlog(self) -> int:
         return self._waiting_bytes + self.outbox.total - self.outbox.acknowledged
 
     def send(self, frame: Frame) -> None:
-        self._waiting.append(frame)
+        self.waiting.append(frame)
         self._waiting_bytes += len(frame.body) + 256
 
     def close(self, record: CloseRecord) -> None:
         """End the session, after the frames already sent."""
-        self._waiting.append(record)
+        self.waiting.append(record)
 
     def output(self) -> bytes | memoryview | None:
         """The next bytes to write. A frame is coded only now, for the link as it now is."""
         outbox = self.outbox
         if not outbox.unwritten:
-            news = self._has_news or self._told_loaded != self.encoder.codecs.loaded
-            if self._report_due or (news and self._news_matters()):
+            news = self.has_news or self._told_loaded != self.encoder.codecs.loaded
+            if self.report_due or (news and self._news_matters()):
                 self._report()
-            elif not self._waiting:
+            elif not self.waiting:
                 return None
-            elif isinstance(item := self._waiting.popleft(), CloseRecord):
-                self._put(item)
-            else:
+            elif isinstance(item := self.waiting.popleft(), Frame):
                 self._put_frame(item)
-                if self._waiting:
+                if self.waiting:
                     self._put_small_frames()
+            else:
+                self._put(item)
         return outbox.unwritten[0]
 
     def wrote(self, count: int) -> None:
@@ -122,18 +119,20 @@ class End(ABC):
         return self.inbox.space
 
     def received(self, count: int) -> list[Frame]:
-        before, self.heard = self.heard, self._clock()
-        if self.inbox.midway:
+        inbox, before, self.heard = self.inbox, self.heard, self._clock()
+        if inbox.midway:
             self.meter.continued(self.heard - before)
-        self.inbox.received(count, self._begin, self._finish)
-        if self.inbox.total - self._told > _ACKNOWLEDGE_BYTES:
-            self._report_due = True
+        inbox.received(count, self._begin, self._finish)
+        if inbox.total - self._told > _ACKNOWLEDGE_BYTES:
+            self.report_due = True
         arrived, self._arrived = self._arrived, []
         return arrived
 
     def tick(self) -> None:
         """After a bad spell nothing may be sent, so a little padding finds out when it is over."""
         now = self._clock()
+        self._choose_rate()
+        self.has_news |= self._told_loaded != self.encoder.codecs.loaded
         if now > self._probe_at and 3 * self.rate < self._best_rate and not self.outbox.unwritten:
             self._probe_pause = min(2 * self._probe_pause, _PROBE_SECONDS[1])
             self._probe_at = now + self._probe_pause
@@ -151,7 +150,7 @@ class End(ABC):
         self.outbox.put(record, bulk)
 
     def _report(self, padding: int = 0) -> None:
-        self._report_due = self._has_news = False
+        self.report_due = self.has_news = False
         self._told_rate, self._told_lag = self.meter.rate, self.meter.lag
         lag = self.meter.lag if self.meter.lag < math.inf else None
         self._told_loaded = self.encoder.codecs.loaded
@@ -160,9 +159,9 @@ class End(ABC):
 
     def _put_frame(self, frame: Frame) -> None:
         body, at, size, room, count, key, element = frame
-        self._waiting_bytes -= len(body) + 256
-        self.plain_sent += len(body) + size
-        rate = self._coding_rate or self.assumed_rate
+        length, rate = len(body), self._coding_rate
+        self._waiting_bytes -= length + 256
+        self.plain_sent += length + size
         body, deflated = self.encoder.body(body, rate)
         if size:
             if size > MESSAGE_BYTES:
@@ -180,7 +179,7 @@ class End(ABC):
 
     def _put_small_frames(self) -> None:
         """Let the small frames that wait share one write, and one wake-up at the other end."""
-        outbox, waiting = self.outbox, self._waiting
+        outbox, waiting = self.outbox, self.waiting
         while waiting and isinstance(frame := waiting[0], Frame) and not frame.payload:
             if outbox.total - outbox.written + len(frame.body) > _TOGETHER_BYTES:
                 break
@@ -189,23 +188,22 @@ class End(ABC):
             outbox.join()
 
     def _begin(self, record: AnyRecord) -> memoryview | None:
-        if isinstance(record, DataRecord | Resend) and (payload := record.payload):
+        if isinstance(record, _WITH_PAYLOAD) and (payload := record.payload):
             self._place = self._place_for(record, payload)
             if raw(payload):
                 return self.arena.slice(self._place, payload.size)
         return None
 
     def _finish(self, record: AnyRecord, size: int) -> None:
-        now = self.heard
+        now, meter = self.heard, self.meter
         self.outbox.acknowledge(record.acknowledged)
-        if self.meter.arrived(record.stamp, size, now):
-            changed = not 0.8 < self._told_rate / self.meter.rate < 1.25
-            self._report_due |= changed
+        if meter.arrived(record.stamp, size, now):
+            changed = not 0.8 < self._told_rate / meter.rate < 1.25
+            self.report_due |= changed
             self._reviewed |= changed
-        elif (
-            gain := self._told_lag - self.meter.lag
-        ) > _NEWS_SECONDS and gain > self.round_trip / 10:
-            self._has_news = self._reviewed = True
+        elif (gain := self._told_lag - meter.lag) > _NEWS_SECONDS and gain > self.round_trip / 10:
+            self.has_news = self._reviewed = True
+            self._choose_rate()
         if isinstance(record, DataRecord):
             if record.deflated:
                 record.body = self._decoder.body(record.body)
@@ -233,15 +231,26 @@ class End(ABC):
         self.encoder.codecs.peer_has_pcodec = report.has_pcodec
         if report.lag is not None:
             self._peer_lag = report.lag
-        if not report.rate:
-            return
-        if not 0.5 < self.rate / report.rate < 2:
-            self._probe_pause = _PROBE_SECONDS[0]
-            self._probe_at = now + self._probe_pause
-        self.rate = report.rate
-        self._best_rate = max(self._best_rate, report.rate)
-        # So near, a dip means busy cores and not a fading radio. Coding would only deepen it.
-        self._coding_rate = self._best_rate if self.round_trip < _NEAR_SECONDS else self.rate
+        if report.rate:
+            if not 0.5 < self.rate / report.rate < 2:
+                self._probe_pause = _PROBE_SECONDS[0]
+                self._probe_at = now + self._probe_pause
+            self.rate = report.rate
+            self._best_rate = max(self._best_rate, report.rate)
+        self._choose_rate()
+
+    def _greeted_in(self, round_trip: float) -> None:
+        self._greeting_trip = max(round_trip, 1e-6)
+        self._choose_rate()
+
+    def _choose_rate(self) -> None:
+        if not self.rate:
+            self._coding_rate = max(KIB, _GUESS_BYTES / min(self.round_trip, self._greeting_trip))
+        elif self.round_trip < _NEAR_SECONDS:
+            # So near, a dip means busy cores and not a fading radio. Coding would only deepen it.
+            self._coding_rate = self._best_rate
+        else:
+            self._coding_rate = self.rate
 
     @abstractmethod
     def _news_matters(self) -> bool:

@@ -68,7 +68,9 @@ class Meter:
         if now < self._ignore_until:
             return False
         if size <= _SMALL:
-            self._note_lag(now - stamp, now)
+            self._recent_records += 1
+            if now - stamp < self._recent_lag or now > self._recent_until:
+                self._note_lag(now - stamp, now)
             return False
         if now - stamp < self.lag:
             return False  # It would seem to have taken no time at all.
@@ -104,7 +106,6 @@ class Meter:
         if lag < self._recent_lag:
             self._recent_lag = lag
             self.lag = min(lag, self.lag)
-        self._recent_records += 1
         if now > self._recent_until and self._recent_records >= _LAG_RECORDS:
             self.lag, self._recent_lag = self._recent_lag, math.inf
             self._recent_records, self._recent_until = 0, now + _LAG_SECONDS

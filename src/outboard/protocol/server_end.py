@@ -54,7 +54,7 @@ class ServerEnd(End):
         """Frames whose content is missing. They and all after them are held back."""
 
     def welcome(self, hello: Hello) -> bytes:
-        self._greeting_trip = max(hello.round_trip, 1e-6)
+        self._greeted_in(hello.round_trip)
         self._resume(hello.received)
         return greeting.pack(Welcome(self.inbox.total))
 
@@ -77,18 +77,18 @@ class ServerEnd(End):
                 self._lent_bytes -= len(command.body)
                 if command.payload:
                     self._give(command.at, command.payload)
-        super().send(frame)
+        End.send(self, frame)
 
     def received(self, count: int) -> list[Frame]:
-        frames = super().received(count)
+        frames = End.received(self, count)
         if self.heard - self._spoke > _HEARTBEAT_SECONDS:
-            self._report_due = True
+            self.report_due = True
         return frames
 
     def tick(self) -> None:
         super().tick()
         quiet = self._clock() - self._spoke
-        self._report_due |= self.issued > self.done and quiet > _HEARTBEAT_SECONDS
+        self.report_due |= self.issued > self.done and quiet > _HEARTBEAT_SECONDS
         if quiet > 1:
             self._reclaim()
             self.arena.trim(_WARM_BYTES)
@@ -103,7 +103,7 @@ class ServerEnd(End):
 
     def _lend(self, size: int) -> None:
         self._lent_bytes += size
-        frames = max(len(self._commands), len(self._rooms), len(self._answers), len(self._held))
+        frames = len(self._commands) + len(self._rooms) + len(self._answers) + len(self._held)
         if self._lent_bytes > limits.LENT_BYTES or frames > limits.LENT_FRAMES:
             raise ProtocolError("the client is past the limit on outstanding work")
 

@@ -36,9 +36,11 @@ class Outbox:
     def put(self, record: AnyRecord, bulk: memoryview | None = None) -> None:
         """`bulk` is not copied, and must stay as it is until it is acknowledged."""
         content = encode(record)
-        self._append(_LENGTH.pack(len(content)) + content)
-        if bulk is not None:
-            self._append(bulk)
+        head = _LENGTH.pack(len(content)) + content
+        for piece in (head,) if bulk is None else (head, bulk):
+            self.total += len(piece)
+            self.unwritten.append(piece)
+            self._kept.append((self.total, piece))
 
     def join(self) -> None:
         self.unwritten = deque([b"".join(self.unwritten)])
@@ -69,11 +71,6 @@ class Outbox:
             memoryview(piece)[max(0, position - (end - len(piece))) :] for end, piece in self._kept
         )
 
-    def _append(self, piece: bytes | memoryview) -> None:
-        self.total += len(piece)
-        self.unwritten.append(piece)
-        self._kept.append((self.total, piece))
-
 
 class Inbox:
     """Turns bytes back into records, and lets the bulk that follows one land where it belongs."""
@@ -85,36 +82,39 @@ class Inbox:
         self._open: tuple[AnyRecord, int] | None = None
         self.space = self._scratch
         """Where the next bytes must be put."""
-
-    @property
-    def midway(self) -> bool:
+        self.midway = False
         """Whether part of a record has come."""
-        return bool(self._open or self._pending)
 
     def received(self, count: int, begin: Begin, finish: Finish) -> None:
         self.total += count
         if self._open:
             self._fill(count, finish)
-            return
-        pending = self._pending
-        pending += self._scratch[:count]
-        while len(pending) >= 4:
-            end = 4 + _LENGTH.unpack_from(pending)[0]
-            if end > _RECORD_BYTES:
-                raise ProtocolError(f"a record of {end} bytes is past the limit on message size")
-            if len(pending) < end:
-                return
-            record = decode(RECORDS, pending[4:end])
-            del pending[:end]
+        elif self._pending:
+            self._pending += self._scratch[:count]
+            del self._pending[: self._parse(self._pending, len(self._pending), begin, finish)]
+        elif (used := self._parse(self._scratch, count, begin, finish)) < count:
+            self._pending += self._scratch[used:count]
+        self.midway = bool(self._open or self._pending)
+
+    def _parse(self, data: bytearray | memoryview, size: int, begin: Begin, finish: Finish) -> int:
+        """Take the whole records in the first `size` bytes. Returns how many bytes they were."""
+        at = 0
+        while size - at >= 4:
+            length: int = 4 + _LENGTH.unpack_from(data, at)[0]
+            if length > _RECORD_BYTES:
+                raise ProtocolError(f"a record of {length} bytes is past the limit on message size")
+            if at + length > size:
+                break
+            record = decode(RECORDS, data[at + 4 : (at := at + length)])
             bulk = begin(record)
             if bulk is None:
-                finish(record, end)
+                finish(record, length)
                 continue
-            self._open, self.space = (record, end + len(bulk)), bulk
-            early = min(len(bulk), len(pending))
-            bulk[:early] = pending[:early]
-            del pending[:early]
+            self._open, self.space = (record, length + len(bulk)), bulk
+            early = min(len(bulk), size - at)
+            bulk[:early] = data[at : (at := at + early)]
             self._fill(early, finish)
+        return at
 
     def _fill(self, count: int, finish: Finish) -> None:
         self.space = self.space[count:]

@@ -22,12 +22,11 @@ class Channel:
 
     def flush(self) -> None:
         try:
-            sent = self.socket.send(self.unsent, _QUIETLY)
+            del self.unsent[: self.socket.send(self.unsent, _QUIETLY)]
         except BlockingIOError:
-            return
+            pass
         except ConnectionError:
-            sent = len(self.unsent)  # `receive` reports the end, after the peer's last words.
-        del self.unsent[:sent]
+            self.unsent.clear()  # `receive` reports the end, after the peer's last words.
 
     def receive(self, *, wait: bool = False) -> list[Frame]:
         """The frames that have arrived, perhaps none. Raises EOFError once the peer has gone."""

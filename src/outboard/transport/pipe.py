@@ -15,6 +15,7 @@ from outboard.transport.spinning import Spinner
 
 _TLS_RECORD = 16 * KIB
 _TURN_BYTES = MIB  # Then the other direction, and the channel, get their turn.
+_READ_BOTH = (POLLIN, POLLIN)
 _NOT_NOW = (ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -53,6 +54,7 @@ class Pipe:
             self._poll.unregister(self._remote)
             self.connection.close()
         self.connection, self._remote, self._watched = None, -1, None
+        self._more_to_write = False
 
     def drop_channel(self) -> None:
         if self.channel:
@@ -65,26 +67,31 @@ class Pipe:
         With `on_read`, return after a read too, and call it before that read's frames are sent on.
         """
         end, channel, connection = self._end, self.channel, self.connection
+        outbox, wait, poll = end.outbox, self._spinner.wait, self._poll.poll
+        local, remote = self._local, self._remote
         until = monotonic() + seconds
         while not end.peer_close:
-            if connection:
+            if connection and (outbox.unwritten or end.waiting or end.report_due or end.has_news):
                 self._write(connection)
             if self.connection is not connection or self.channel is not channel:
                 return
-            self._watch()
-            now = monotonic()
-            for file, events in self._spinner.wait(self._poll.poll, until - now):
-                if file == self._remote and connection:
+            kept = outbox.total - outbox.acknowledged
+            lagging = self._more_to_write or kept >= BACKLOG_BYTES or (channel and channel.unsent)
+            if lagging or not connection or self._watched != _READ_BOTH:
+                self._watch()
+            left = until - monotonic()
+            for file, events in wait(poll, left):
+                if file == remote and connection:
                     if events != POLLOUT:
                         self._read(connection, on_read)
                         if on_read:
                             return
-                elif file == self._local and channel:
+                elif file == local and channel:
                     self._serve(channel, events)
                 elif file == self._wakeup:
                     os.eventfd_read(file)
                     return
-            if now >= until or self.connection is not connection:
+            if left <= 0 or self.connection is not connection:
                 return
 
     def _watch(self) -> None:
@@ -109,15 +116,18 @@ class Pipe:
             self.drop_channel()
 
     def _write(self, connection: ssl.SSLSocket) -> None:
-        end, began = self._end, self._end.outbox.written
+        end, outbox = self._end, self._end.outbox
+        began = outbox.written
         self._more_to_write = True
         try:
             while (piece := end.output()) is not None:
                 if len(piece) <= _TLS_RECORD:
-                    end.outbox.wrote(connection.write(piece))
+                    outbox.wrote(connection.write(piece))
+                    if not (outbox.unwritten or end.waiting or end.report_due):
+                        break
                 else:
                     self._write_bulk(connection, memoryview(piece))
-                    if end.outbox.written - began >= _TURN_BYTES:
+                    if outbox.written - began >= _TURN_BYTES:
                         return
             self._more_to_write = False
         except _NOT_NOW:
@@ -141,8 +151,9 @@ class Pipe:
         end, taken = self._end, 0
         while True:
             space = memoryview(bytearray(_TLS_RECORD)) if self.discarding else end.space()
+            size = len(space)
             try:
-                count = connection.recv_into(space)
+                count: int = connection.read(size, space)  # type: ignore[assignment]
             except _NOT_NOW:
                 return
             except OSError:
@@ -157,5 +168,6 @@ class Pipe:
                 self.channel.send(*frames)
             taken += count
             # After a short read TLS holds nothing back, so `poll` will show whatever is left.
-            if (count < _TLS_RECORD or taken >= _TURN_BYTES) and not connection.pending():
+            enough = count < _TLS_RECORD or taken >= _TURN_BYTES
+            if enough and (count < size or not connection.pending()):
                 return
