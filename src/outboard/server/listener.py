@@ -29,7 +29,7 @@ _WHY = {
     "busy": "its token is at the limit on sessions",
     "version": "it speaks another version of the protocol",
     "device": "it asked for a device that is not offered",
-    "queued": "no device is free yet",
+    "queued": "no device is ready for it yet",
     "starting": "the server is still starting",
 }
 

@@ -21,7 +21,6 @@ DEVICE_QUERIES = {
 """The queries that nano can ask, with the bytes in each number of the answer."""
 
 _QUERY_NAMES = {getattr(c, name): name for name in DEVICE_QUERIES}
-_OVERRIDES = {"DEVICE_TYPE": c.DEVICE_TYPE_GPU}
 _INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"[^"]*"|\S+)')
 _PROGRAM_SUFFIXES = (".cl", ".h")
 
@@ -76,7 +75,7 @@ class Answerer:
         name = _QUERY_NAMES.get(query)
         if not name or not self.description:
             return Answer(c.INVALID_VALUE, b"")
-        value = _OVERRIDES.get(name, self.description.info[name.removeprefix("DEVICE_")])
+        value = self.description.info[name.removeprefix("DEVICE_")]
         if isinstance(value, str):
             return Answer(0, value.encode() + b"\0")
         width = self._size_t if DEVICE_QUERIES[name] == _SIZE_T else DEVICE_QUERIES[name]

@@ -42,7 +42,7 @@ def refused(address: Address, cause: str) -> str:
         "starting": f"{address} is still starting, and trying its devices. Try again in a moment.",
         "busy": f"{address} is at its limit on sessions for this token. End another program.",
         "device": f"{address} no longer offers one of its devices. The next run will know.",
-        "queued": f"{address} has no free device yet. `outboard status` there shows who has them.",
+        "queued": f"{address} has no free device yet, or is starting one. See its `status`.",
         "version": f"{address} runs another version of Outboard. Install the same one on both.",
     }[cause]
 
