@@ -127,7 +127,7 @@ class Session(SimulatedChannel):
 
     def _at_worker(self, frame: Frame) -> None:
         commands = self._slots.expand(m.decode_commands(frame.body))
-        self._commands += [(command, frame) for command in commands]
+        self._commands += [(command, frame) for command, _ in commands]
         if not self._busy:
             self._work([])
 

@@ -1,6 +1,8 @@
 """Steps on the wire: commands that are sent once, and afterwards named by their slot."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -33,46 +35,50 @@ def filled(
     return replace(command, arguments=tuple(arguments))
 
 
-def _buffers(command: m.Launch | m.Copy) -> list[int]:
-    if isinstance(command, m.Copy):
-        return [command.source, command.target]
-    return [each.buffer for each in command.arguments if isinstance(each, _NAMING)]
+Site = int
+"""Tells apart all the commands that slots hold. Other commands have -1."""
 
 
 class _Kept:
-    """One slot's commands, and which of them each buffer and each value belongs to."""
+    """One slot's commands, and where in them each buffer and each value stands."""
 
-    def __init__(self, commands: Sequence[m.Launch | m.Copy]) -> None:
-        self.commands = list(commands)
-        roles: dict[int, int] = {}
-        self._roles = [[roles.setdefault(b, len(roles)) for b in _buffers(c)] for c in commands]
-        self._buffers = list(roles)
-        self._users: list[set[int]] = [set() for _ in roles]
-        self._values: list[bytes] = []
-        self._owners: list[int] = []
-        self._starts: list[int] = []
-        for index, command in enumerate(commands):
-            for role in self._roles[index]:
-                self._users[role].add(index)
-            arguments = command.arguments if isinstance(command, m.Launch) else ()
-            values = [each for each in arguments if type(each) is bytes]
-            self._starts.append(len(self._values))
-            self._values += values
-            self._owners += [index] * len(values)
-        self._starts.append(len(self._values))
+    def __init__(self, step: m.Step) -> None:
+        self.commands = list(step.commands)
+        self.sites = range(step.slot * STEP_COMMANDS, (step.slot + 1) * STEP_COMMANDS)
+        self._arguments = [_arguments(command) for command in step.commands]
+        buffers: dict[int, list[tuple[int, int]]] = {}
+        self._values: list[tuple[int, int]] = []
+        for index, arguments in enumerate(self._arguments):
+            for place, argument in enumerate(arguments):
+                if isinstance(argument, _NAMING):
+                    buffers.setdefault(argument.buffer, []).append((index, place))
+                elif type(argument) is bytes:
+                    self._values.append((index, place))
+        self._roles = list(buffers.values())
 
     def change(self, repeat: m.Repeat) -> None:
-        changed: set[int] = set()
+        arguments, changed = self._arguments, set()
         for role, buffer in repeat.buffers.items():
-            self._buffers[role] = buffer
-            changed |= self._users[role]
-        for place, value in repeat.values.items():
-            self._values[place] = value
-            changed.add(self._owners[place])
+            for index, place in self._roles[role]:
+                arguments[index][place] = replace(arguments[index][place], buffer=buffer)
+                changed.add(index)
+        for number, value in repeat.values.items():
+            index, place = self._values[number]
+            arguments[index][place] = value
+            changed.add(index)
         for index in changed:
-            buffers = map(self._buffers.__getitem__, self._roles[index])
-            values = self._values[self._starts[index] : self._starts[index + 1]]
-            self.commands[index] = filled(self.commands[index], buffers, values)
+            old, new = self.commands[index], arguments[index]
+            if isinstance(old, m.Copy):
+                self.commands[index] = replace(old, source=new[0].buffer, target=new[1].buffer)
+            else:
+                geometry = old.offset, old.size, old.group
+                self.commands[index] = m.Launch(old.program, old.kernel, tuple(new), *geometry)
+
+
+def _arguments(command: m.Launch | m.Copy) -> list[Any]:
+    if isinstance(command, m.Copy):
+        return [m.BufferArgument(buffer, 0, 0) for buffer in (command.source, command.target)]
+    return list(command.arguments)
 
 
 class Slots:
@@ -81,7 +87,7 @@ class Slots:
     def __init__(self) -> None:
         self._kept: dict[int, _Kept] = {}
 
-    def expand(self, requests: Iterable[m.Request]) -> Iterator[m.Command]:
+    def expand(self, requests: Iterable[m.Request]) -> Iterator[tuple[m.Command, Site]]:
         for request in requests:
             if isinstance(request, m.Repeat):
                 try:
@@ -90,11 +96,11 @@ class Slots:
                         kept.change(request)
                 except LookupError:
                     raise m.ProtocolError("a repeat does not match the step in its slot") from None
-                yield from kept.commands
+                yield from zip(kept.commands, kept.sites, strict=False)
             elif isinstance(request, m.Step):
                 if not (0 <= request.slot < SLOTS and len(request.commands) <= STEP_COMMANDS):
                     raise m.ProtocolError("a step is past the limit on slots or on commands")
-                self._kept[request.slot] = _Kept(request.commands)
-                yield from request.commands
+                self._kept[request.slot] = _Kept(request)
+                yield from zip(request.commands, itertools.repeat(-1), strict=False)
             else:
-                yield request
+                yield request, -1

@@ -2,6 +2,8 @@
 
 import sys
 from functools import cache
+from itertools import compress, count
+from operator import ne
 
 from outboard.cl import constants as c
 from outboard.protocol.messages import (
@@ -32,13 +34,22 @@ class Kernel:
         self.prints = prints
         self.nanoseconds = sys.maxsize
         """How long its last launch took. Until it is timed, it counts as slow."""
+        self.twins: dict[int, Kernel] = {}
         self._native = kernel
+        self._signature = signature
         self._parameters = signature.parameters
         self._memory = memory
         self._binding = Binding()
         # Marks, not buffers: a kernel must not keep a freed buffer's memory alive.
         self._fresh: dict[int, set[ImageArgument]] = {}
         self._images: dict[int, ImageArgument] = {}
+
+    def twin(self, site: int) -> "Kernel":
+        """A driver object for one place in a step, which keeps its arguments between repeats."""
+        made = native.Kernel(self._native.get_info(c.KERNEL_PROGRAM), self._signature.name)
+        twin = self.twins[site] = Kernel(made, self._signature, self._memory, self.prints)
+        twin.nanoseconds = self.nanoseconds
+        return twin
 
     def launch(self, command: Launch) -> Native:
         memory, binding = self._memory, self._binding
@@ -71,9 +82,12 @@ class Kernel:
         before = binding.arguments or (_UNSET,) * len(arguments)
         stale, binding.stale = binding.stale, set()
         binding.arguments = None  # Until all are set, trust none.
-        for index, (argument, old) in enumerate(zip(arguments, before, strict=True)):
-            if argument != old or (stale and getattr(argument, "buffer", None) in stale):
-                self._set(index, argument)
+        changed = list(compress(count(), map(ne, arguments, before)))
+        if stale:
+            named = (getattr(argument, "buffer", None) in stale for argument in arguments)
+            changed = list({*changed, *compress(count(), named)})
+        for index in changed:
+            self._set(index, arguments[index])
         binding.arguments = arguments
         if binding.stale:  # Making room for one view dropped others.
             self._bind(arguments)

@@ -15,7 +15,7 @@ from outboard.config.limits import MESSAGE_BYTES
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
-from outboard.protocol.steps import Slots
+from outboard.protocol.steps import Site, Slots
 from outboard.transport.channel import Channel
 from outboard.transport.spinning import Spinner
 from outboard.worker import compiler, transfers
@@ -34,7 +34,7 @@ _FAULTS = (
     *(TypeError, ValueError, OverflowError, RuntimeError),  # A number fits no C type.
 )
 
-Step = tuple[int, Native, Any]
+Queued = tuple[int, Native, Any]
 """A queued command: its number, its event if it has one, and what to report when it ends. That is
 a `Kernel` or `_TIMED` for device time, a reply, or None."""
 
@@ -59,7 +59,7 @@ class Session:
         self._slots = Slots()
         self._number = 0
         self._done = 0
-        self._steps: list[Step] = []
+        self._queued: list[Queued] = []
         self._inline_bytes = 0
         self._frame: Frame | None = None
         """The frame of the command in hand, while its payload or room is there for the taking."""
@@ -72,7 +72,6 @@ class Session:
             m.Fill: lambda command: self._timed(transfers.fill(self._memory, command)),
             m.Build: self._build,
             m.Forget: self._forget,
-            m.Launch: self._launch,
             m.Probe: self._probe,
         }
 
@@ -101,10 +100,13 @@ class Session:
 
     def _run(self, commands: list[m.Request]) -> None:
         handlers = self._handlers
-        for command in self._slots.expand(commands):
+        for command, site in self._slots.expand(commands):
             self._number += 1
             try:
-                handlers[type(command)](command)
+                if type(command) is m.Launch:
+                    self._launch(command, site)
+                else:
+                    handlers[type(command)](command)
             except _FAULTS as error:
                 self._fail(command, error)
 
@@ -113,16 +115,16 @@ class Session:
     def _write(self, command: m.Write) -> None:
         data = self._payload() if command.data is None else command.data
         event = transfers.write(self._memory, command.buffer, command.region, data)
-        self._steps.append((self._number, event, None))
+        self._queued.append((self._number, event, None))
 
     def _read(self, command: m.Read) -> None:
         if (frame := self._frame) and frame.room:
             # What came before a download must not wait for it, here or on the link.
             self._settle(self._number - 1)
             event = self._fetch(command, self._arena.slice(frame.at, frame.room))
-            if self._steps:  # It failed, and the client must hear that before it takes the zeros.
-                steps, self._steps = self._steps, []
-                self._report(steps, self._done)
+            if self._queued:  # It failed, and the client must hear that before it takes the zeros.
+                queued, self._queued = self._queued, []
+                self._report(queued, self._done)
             self._wait(event)
             data = frame._replace(body=_IN_THE_ROOM, payload=frame.room, room=0, count=self._done)
             self._report([], self._number, data.pack())
@@ -135,7 +137,7 @@ class Session:
         self._inline_bytes += size
         into: Any = bytearray(size)  # The device fills it before the reply is encoded.
         event = self._fetch(command, into)
-        self._steps.append((self._number, event, m.Data(into)))
+        self._queued.append((self._number, event, m.Data(into)))
 
     def _fetch(self, command: m.Read, into: bytearray | memoryview) -> Native:
         try:
@@ -145,13 +147,15 @@ class Session:
             into[:] = bytes(len(into))
             return None
 
-    def _launch(self, command: m.Launch) -> None:
+    def _launch(self, command: m.Launch, site: Site) -> None:
         try:
             kernel = self._programs[command.program][command.kernel]
         except KeyError:
             reason = f"program {command.program} has no kernel `{command.kernel}`"
             raise Refusal(c.INVALID_KERNEL_NAME, reason) from None
-        self._steps.append((self._number, kernel.launch(command), kernel))
+        if site >= 0:
+            kernel = kernel.twins.get(site) or kernel.twin(site)
+        self._queued.append((self._number, kernel.launch(command), kernel))
         if kernel.prints:
             # Output names no launch, so only one launch that may print runs at a time.
             self._wait(None)
@@ -188,10 +192,10 @@ class Session:
     # Replies
 
     def _timed(self, event: Native) -> None:
-        self._steps.append((self._number, event, _TIMED))
+        self._queued.append((self._number, event, _TIMED))
 
     def _answer(self, reply: m.Reply) -> None:
-        self._steps.append((self._number, None, reply))
+        self._queued.append((self._number, None, reply))
 
     def _fail(self, command: m.Command, error: BaseException) -> None:
         status, reason = _explain(error)
@@ -206,31 +210,33 @@ class Session:
 
     def _settle(self, count: int) -> None:
         """See the commands up to `count` to their end, in as few frames as keeps nobody waiting."""
-        steps, self._steps = self._steps, []
+        queued, self._queued = self._queued, []
         self._inline_bytes = 0
-        launches = [index for index, step in enumerate(steps) if type(step[2]) is Kernel]
-        first, due = 0, _clock() + _SLOW_NANOSECONDS
-        for index in launches:
-            number, event, kernel = steps[index]
+        first, expected, due = 0, 0, _clock() + _SLOW_NANOSECONDS
+        for index, (number, event, kernel) in enumerate(queued):
+            if type(kernel) is not Kernel:
+                continue
             if index > first and kernel.nanoseconds > _SLOW_NANOSECONDS:
-                self._report(steps[first:index], number - 1)
+                self._report(queued[first:index], number - 1)
                 first = index
-            if index == launches[-1] and kernel.nanoseconds <= _SLOW_NANOSECONDS:
-                break  # One wait will do for a quick launch and all that follows it.
-            self._wait(event)
-            if _clock() > due and number < count:
-                self._report(steps[first : index + 1], number)
-                first, due = index + 1, _clock() + _SLOW_NANOSECONDS
+            # Each wait costs a sleep and a waking, so one will do for many quick launches.
+            expected += kernel.nanoseconds
+            if expected > _SLOW_NANOSECONDS and number < count:
+                self._wait(event)
+                expected = 0
+                if _clock() > due:
+                    self._report(queued[first : index + 1], number)
+                    first, due = index + 1, _clock() + _SLOW_NANOSECONDS
         if count > self._done:
-            self._report(steps[first:], count)
+            self._report(queued[first:], count)
 
-    def _report(self, steps: list[Step], count: int, first: bytes = b"") -> None:
-        for _, event, _ in reversed(steps):
+    def _report(self, queued: list[Queued], count: int, first: bytes = b"") -> None:
+        for _, event, _ in reversed(queued):
             if event:
                 self._wait(event)
                 break
         replies, times = [], []
-        for _, event, report in steps:
+        for _, event, report in queued:
             if type(report) is Kernel:
                 report.nanoseconds = _duration(event)
                 times.append(report.nanoseconds)
