@@ -92,6 +92,16 @@ def test_a_gpu_is_found_on_the_first_run(run, gpu, tmp_path):
     assert done.stdout == "[1, 0]\n"
 
 
+def test_the_report_names_what_remote_would_offer(run, tmp_path):
+    page = tmp_path / "report.html"
+    run(
+        [*CHOOSING, "macros"],
+        "auto",
+        env=rusticl(OUTBOARD_HOME=str(tmp_path), OUTBOARD_REPORT=str(page)),
+    )
+    assert "Its kernels test for cl_khr_int64_base_atomics." in page.read_text()
+
+
 def test_a_known_build_is_remembered_once(results, tmp_path):
     """PoCL leaves garbage in one of its answers, which must not reach the cache's key."""
     for _ in range(3):

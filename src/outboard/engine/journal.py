@@ -81,7 +81,13 @@ class Outcome(Value, tag=9):
     seconds: float
 
 
-Record = Outcome | Ran | Measured | Changed | Waited | Prepared | Began | Ended | Dropped
+class Withheld(Value, tag=12):
+    """A program's source tests for features that a server has, and that the pool hides."""
+
+    features: list[str]
+
+
+Record = Withheld | Outcome | Ran | Measured | Changed | Waited | Prepared | Began | Ended | Dropped
 
 
 class Journal(Value):

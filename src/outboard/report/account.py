@@ -20,6 +20,7 @@ COMPUTE, LINK, BUILDS, START, OVERHEAD = CAUSES = (
 
 OTHERS = "(others)"
 
+_FEATURES = 20
 _KERNELS, _REASONS, _FAULTS = 500, 6, 100
 
 
@@ -149,6 +150,11 @@ class Account:
         self.analysis = Lane()
         self.faults: list[Fault] = []
         self.fault_count = 0
+        self.withheld: list[str] = []
+        """Features that the program's sources test for, and that `remote` would offer."""
+
+    def withhold(self, features: list[str]) -> None:
+        self.withheld = sorted({*self.withheld, *features})[:_FEATURES]
 
     def fault(self, fault: Fault) -> Fault:
         self.fault_count += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from outboard.config.say import printable
 from outboard.config.words import counted, duration, share, size
 from outboard.report import account as a
 from outboard.report.advice import advise
@@ -27,6 +28,9 @@ def lines(account: a.Account) -> Iterator[str]:
         yield f"waited {', '.join(waits)}"
     if account.fault_count:
         yield f"{counted(account.fault_count, 'fault')}: {account.faults[0].headline}"
+    if account.withheld:
+        names = printable(", ".join(account.withheld[:3]))
+        yield f"its kernels test for {names}, which `--policy remote` would offer"
     for advice in advise(account)[:1]:
         habit = advice.habit.replace("A ", "a ").replace("Large", "large").replace("Many", "many")
         yield f"{habit} cost about {duration(advice.seconds)}. {advice.remedy}"

@@ -146,6 +146,8 @@ class DriverReader(_Reader):
                 self._prepare(record)
             case journal.Changed():
                 self._change(record)
+            case journal.Withheld():
+                self._account.withhold(record.features)
             case journal.Dropped():
                 self._account.dropped += record.records
             case journal.Ended():

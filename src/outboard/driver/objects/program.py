@@ -11,6 +11,7 @@ from outboard.driver.objects.context import Context
 from outboard.driver.objects.device import device
 from outboard.driver.pool import pool
 from outboard.engine.events import Build, Forget
+from outboard.engine.journal import Withheld
 from outboard.protocol.messages import Recipe, Signature, Unit, encode
 from outboard.work.program import Program as Code
 
@@ -120,6 +121,9 @@ class Program(Object):
             for unit in recipe.units
         )
         self.variable_bytes = built.variable_bytes
+        journal = pool.engine.output.journal
+        if journal is not None and (features := device.promise.withheld(code.usage)):
+            journal.append(Withheld(features))
         if self.binary_type() == cl.PROGRAM_BINARY_TYPE_EXECUTABLE:
             self.code = code
             self.signatures = {each.name: device.presented(each) for each in built.kernels}
