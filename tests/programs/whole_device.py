@@ -7,6 +7,7 @@ import ctypes
 import random
 import struct
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,30 @@ def language():
         yield attempt(
             stored, api.program("kernel void k(global int *a) {}", options), "k", [10], [4]
         )
+
+
+def images_over_buffers():
+    source = """kernel void k(write_only image2d_t out, read_only image2d_t in) {
+        int2 at = (int2)(get_global_id(0), get_global_id(1));
+        write_imagei(out, at, 2 * read_imagei(in, at)); }"""
+    kernel, form = api.CreateKernel(api.program(source), "k"), np.uint32([c.R, c.SIGNED_INT32])
+    width, height = 100, 128
+
+    def over(buffer, pitch):
+        shape = words(c.MEM_OBJECT_IMAGE2D, width, height, 0, 0, 4 * pitch, 0, 0, buffer)
+        return api.CreateImage(api.context, 0, form, shape, None)
+
+    pixels, results = api.buffer(range(128 * height)), api.buffer([-1] * 192 * height)
+    out = over(results, 192)
+    api.set(kernel, out, over(pixels, 128))
+    for fill in range(3):
+        api.EnqueueFillBuffer(api.queue, pixels, np.int32([fill]), 4, 4 * 128 * 100, 4 * 128)
+        api.EnqueueNDRangeKernel(api.queue, kernel, 2, None, [width, height], [20, 4])
+        yield zlib.crc32(np.int32(api.read(results)))
+    corner = np.zeros(4, np.int32)
+    api.EnqueueReadImage(api.queue, out, True, (98, 126, 0), (2, 2, 1), 0, 0, corner)
+    yield corner, api.number("Image", out, c.IMAGE_ROW_PITCH)
+    yield isinstance(attempt(over, pixels, 192), str)
 
 
 def identity():

@@ -11,7 +11,7 @@ _HOST_SIDE = r"""(?x)
     sharing | interop | _e?gl_ | external | semaphore | import | gralloc | p2p | liquid_flash
   # Memory objects
   | svm | memory | _mem_ | (?i:memobject) | alloc | host_ptr | pinned | content_size | copy_opts
-  | device_address | (create|from)_buffer | image_(?!writes) | yuv | mipmap | tensor | pipe
+  | device_address | create_buffer | _read_only | image_(?!writes) | yuv | mipmap | tensor | pipe
   # Queues and launches
   | queue | command | dispatch | (priority|throttle|perf)_hint | scheduling | job_slot | exec_by
   | callback | terminat | work_size | work_group_size | kernel_attribute | arm_printf

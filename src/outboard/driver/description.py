@@ -128,6 +128,9 @@ def merge_info(
             pooled[name] = giver.get(name, 0)
     pooled["EXTENSIONS"] = " ".join(offered)
     pooled["EXTENSIONS_WITH_VERSION"] = list(offered.items())
+    # Workers copy the pixels of an image over a buffer, so any pitch and address will do.
+    for name in ("IMAGE_PITCH_ALIGNMENT", "IMAGE_BASE_ADDRESS_ALIGNMENT"):
+        pooled[name] = int("cl_khr_image2d_from_buffer" in offered)
     extra = members[0].extra
     codes = (code for name in offered for code in extensions.queries(name))
     pooled["extra"] = {code: extra[code] for code in codes if code in extra}

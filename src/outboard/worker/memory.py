@@ -142,6 +142,13 @@ class Memory:
             pixels = _pixels(view, image)
             native._enqueue_read_buffer(queue, buffer.native, pixels, image.start)
             native._enqueue_write_image(queue, view, _ORIGIN, image.extent, pixels)
+        elif image.row_pitch:
+            packed, shape = self._packed(view, image)
+            start, pitches = (image.start, 0, 0), (image.row_pitch, 0)
+            native._enqueue_copy_buffer_rect(
+                queue, buffer.native, packed, start, _ORIGIN, shape, pitches, None
+            )
+            native._enqueue_copy_buffer_to_image(queue, packed, view, 0, _ORIGIN, image.extent)
         else:
             native._enqueue_copy_buffer_to_image(
                 queue, buffer.native, view, image.start, _ORIGIN, image.extent
@@ -157,11 +164,23 @@ class Memory:
             pixels = _pixels(view, image)
             native._enqueue_read_image(queue, view, _ORIGIN, image.extent, pixels)
             native._enqueue_write_buffer(queue, buffer.native, pixels, image.start)
+        elif image.row_pitch:
+            packed, shape = self._packed(view, image)
+            start, pitches = (image.start, 0, 0), (image.row_pitch, 0)
+            native._enqueue_copy_image_to_buffer(queue, view, packed, _ORIGIN, image.extent, 0)
+            native._enqueue_copy_buffer_rect(
+                queue, packed, buffer.native, _ORIGIN, start, shape, None, pitches
+            )
         else:
             native._enqueue_copy_image_to_buffer(
                 queue, view, buffer.native, _ORIGIN, image.extent, image.start
             )
         buffer.fresh.add(image)
+
+    def _packed(self, view: Native, image: ImageArgument) -> tuple[Native, tuple[int, int, int]]:
+        """Room for a 2D image's rows without their padding, and their shape in bytes."""
+        row = image.extent[0] * view.get_image_info(c.IMAGE_ELEMENT_SIZE)
+        return self.scratch(row * image.extent[1]), (row, image.extent[1], 1)
 
     def _image(self, buffer: Buffer, image: ImageArgument) -> Native:
         form = native.ImageFormat(image.order, image.channel_type)

@@ -52,6 +52,13 @@ _DIMENSIONS: dict[int, dict[str, str]] = {
     cl.MEM_OBJECT_IMAGE2D_ARRAY: dict([_WIDTH, _HEIGHT, _LAYERS]),
     cl.MEM_OBJECT_IMAGE3D: {f: f"IMAGE3D_MAX_{f.upper()}" for f in ("width", "height", "depth")},
 }
+_RENAMINGS = (
+    {cl.sBGRA, cl.BGRA},
+    {cl.sRGBA, cl.RGBA},
+    {cl.sRGB, cl.RGB},
+    {cl.sRGBx, cl.RGBx},
+    {cl.DEPTH, cl.R},
+)
 
 
 def host_pitches(
@@ -75,6 +82,10 @@ def slice_pitch_of(image: Image) -> int:
     return image.host_pitches[1] if len(_DIMENSIONS[image.layout.image_type]) == 3 else 0
 
 
+def _buffer_under(image: Image) -> int:
+    return image.parent.handle if image.parent and not isinstance(image.parent, Image) else 0
+
+
 def _dimension(image: Image, field: str) -> bytes:
     sizes = dict(zip(_DIMENSIONS[image.layout.image_type], image.layout.extent, strict=False))
     return word(sizes.get(field, 0))
@@ -91,7 +102,7 @@ _ANSWERS: Table[Callable[[Image], bytes]] = Table(
         cl.IMAGE_HEIGHT: lambda image: _dimension(image, "height"),
         cl.IMAGE_DEPTH: lambda image: _dimension(image, "depth"),
         cl.IMAGE_ARRAY_SIZE: lambda image: _dimension(image, "array_size"),
-        cl.IMAGE_BUFFER: lambda image: word(image.parent.handle if image.parent else 0),
+        cl.IMAGE_BUFFER: lambda image: word(_buffer_under(image)),
         cl.IMAGE_NUM_MIP_LEVELS: lambda image: host.uint(0),
         cl.IMAGE_NUM_SAMPLES: lambda image: host.uint(0),
     },
@@ -190,14 +201,20 @@ def _create(
         parent = given(memories.get(descriptor.buffer), malformed)
         require(parent.context is context and not isinstance(parent, Image), malformed)
         require(length <= parent.size, malformed)
-    else:
-        require(not descriptor.buffer, cl.INVALID_OPERATION)
+    elif descriptor.buffer:
+        require(descriptor.image_type == cl.MEM_OBJECT_IMAGE2D, malformed)
+        require(device.info["IMAGE_PITCH_ALIGNMENT"], cl.INVALID_OPERATION)
+        parent = given(memories.get(descriptor.buffer), malformed)
+        require(parent.context is context, malformed)
+        layout = _over(parent, layout, descriptor.row_pitch)
     check_host_pointer(flags, address)
     flags = inherit(flags, parent) if parent else flags or cl.MEM_READ_WRITE
 
     require(address or parent or not (descriptor.row_pitch or descriptor.slice_pitch), malformed)
     require(descriptor.row_pitch % size == 0, malformed)
     pitches = host_pitches(layout, layout.extent, *descriptor[5:7], malformed)
+    if parent:
+        pitches = parent.host_pitches if isinstance(parent, Image) else layout.pitches()
     supported = _formats(descriptor.image_type, flags)
     require((order, channel_type) in supported, cl.IMAGE_FORMAT_NOT_SUPPORTED)
     require(length <= device.info["MAX_MEM_ALLOC_SIZE"], cl.MEM_OBJECT_ALLOCATION_FAILURE)
@@ -207,6 +224,20 @@ def _create(
         return publish(image)
     boxes = image.box((0, 0, 0)), (address, *pitches)
     return publish(image, Span.of_boxes(image.storage, *boxes, layout.shape(layout.extent)))
+
+
+def _over(parent: Memory, layout: Layout, row_pitch: int) -> Layout:
+    """The layout of a 2D image over a buffer, or over an image whose channels it renames."""
+    error, packed = cl.INVALID_IMAGE_FORMAT_DESCRIPTOR, layout.pitches()[0]
+    if isinstance(parent, Image):
+        orders = {layout.order, parent.layout.order}
+        require(len(orders) == 1 or orders in _RENAMINGS, error)
+        require(parent.layout._replace(order=layout.order, row_pitch=0) == layout, error)
+        return parent.layout._replace(order=layout.order)
+    row_pitch = row_pitch or packed
+    require(packed <= row_pitch and row_pitch % layout.pixel_size == 0, error)
+    require(row_pitch * layout.extent[1] <= parent.size, error)
+    return layout._replace(row_pitch=0 if row_pitch == packed else row_pitch)
 
 
 def _extent(descriptor: _Descriptor, malformed: int) -> Triple:

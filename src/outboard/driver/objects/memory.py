@@ -100,13 +100,15 @@ class Layout(NamedTuple):
     pixel_size: int
     extent: tuple[int, int, int]
     """In pixels, as a `region` would name the whole image."""
+    row_pitch: int = 0
+    """Only for an image over a buffer, if its rows are padded."""
 
     def shape(self, region: tuple[int, int, int]) -> Shape:
         return region[0] * self.pixel_size, region[1], region[2]
 
     def pitches(self) -> tuple[int, int]:
-        """Of a row and of a slice, tightly packed."""
-        row = self.extent[0] * self.pixel_size
+        """Of a row and of a slice, in its storage."""
+        row = self.row_pitch or self.extent[0] * self.pixel_size
         return row, row * self.extent[1]
 
     def box(self, origin: tuple[int, int, int], pitches: tuple[int, int], start: int) -> Box:
@@ -131,7 +133,7 @@ class Image(Memory):
         self.layout = layout
         self.host_pitches = host_pitches if self.host_pointer else layout.pitches()
         """How its mirror is laid out."""
-        self.argument = ImageArgument(0, self.start, self.start + size, *layout[:3], layout.extent)
+        self.argument = ImageArgument(0, self.start, self.start + size, *layout[:3], *layout[4:])
 
     def box(self, origin: tuple[int, int, int]) -> Box:
         return self.layout.box(origin, self.layout.pitches(), self.start)
