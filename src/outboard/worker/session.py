@@ -27,6 +27,7 @@ from outboard.worker.output import Output
 _SLOW_NANOSECONDS = 1_000_000
 """What has ended waits about this long, at most, to share its `Done` with what follows."""
 
+_LAUNCHES_A_WAIT = 16
 _INLINE_REPLY_BYTES = MESSAGE_BYTES // 4
 _LONGEST_REASON = 500
 _FAULTS = (
@@ -34,9 +35,15 @@ _FAULTS = (
     *(TypeError, ValueError, OverflowError, RuntimeError),  # A number fits no C type.
 )
 
-Queued = tuple[int, Native, Any]
-"""A queued command: its number, its event if it has one, and what to report when it ends. That is
-a `Kernel` or `_TIMED` for device time, a reply, or None."""
+
+class Queued(msgspec.Struct, gc=False):
+    """A command that the device has been given."""
+
+    number: int
+    event: Native
+    report: Any
+    """What to report when it ends: a `Kernel` or `_TIMED` for device time, a reply, or None."""
+
 
 _TIMED = object()
 _IN_THE_ROOM = m.encode([m.Data(None)])
@@ -115,7 +122,7 @@ class Session:
     def _write(self, command: m.Write) -> None:
         data = self._payload() if command.data is None else command.data
         event = transfers.write(self._memory, command.buffer, command.region, data)
-        self._queued.append((self._number, event, None))
+        self._queued.append(Queued(self._number, event, None))
 
     def _read(self, command: m.Read) -> None:
         if (frame := self._frame) and frame.room:
@@ -137,7 +144,7 @@ class Session:
         self._inline_bytes += size
         into: Any = bytearray(size)  # The device fills it before the reply is encoded.
         event = self._fetch(command, into)
-        self._queued.append((self._number, event, m.Data(into)))
+        self._queued.append(Queued(self._number, event, m.Data(into)))
 
     def _fetch(self, command: m.Read, into: bytearray | memoryview) -> Native:
         try:
@@ -155,7 +162,7 @@ class Session:
             raise Refusal(c.INVALID_KERNEL_NAME, reason) from None
         if site >= 0:
             kernel = kernel.twins.get(site) or kernel.twin(site)
-        self._queued.append((self._number, kernel.launch(command), kernel))
+        self._queued.append(Queued(self._number, kernel.launch(command), kernel))
         if kernel.prints:
             # Output names no launch, so only one launch that may print runs at a time.
             self._wait(None)
@@ -192,10 +199,10 @@ class Session:
     # Replies
 
     def _timed(self, event: Native) -> None:
-        self._queued.append((self._number, event, _TIMED))
+        self._queued.append(Queued(self._number, event, _TIMED))
 
     def _answer(self, reply: m.Reply) -> None:
-        self._queued.append((self._number, None, reply))
+        self._queued.append(Queued(self._number, None, reply))
 
     def _fail(self, command: m.Command, error: BaseException) -> None:
         status, reason = _explain(error)
@@ -212,31 +219,39 @@ class Session:
         """See the commands up to `count` to their end, in as few frames as keeps nobody waiting."""
         queued, self._queued = self._queued, []
         self._inline_bytes = 0
-        first, expected, due = 0, 0, _clock() + _SLOW_NANOSECONDS
-        for index, (number, event, kernel) in enumerate(queued):
+        # One wait will do for a quick launch and the transfers that follow it.
+        last = len(queued)
+        while last and type(queued[last - 1].report) is not Kernel:
+            last -= 1
+        last -= bool(last) and queued[last - 1].report.nanoseconds <= _SLOW_NANOSECONDS
+        first, expected, due = 0, _SLOW_NANOSECONDS, _clock() + _SLOW_NANOSECONDS
+        for index, each in enumerate(queued):
+            number, kernel = each.number, each.report
             if type(kernel) is not Kernel:
                 continue
             if index > first and kernel.nanoseconds > _SLOW_NANOSECONDS:
                 self._report(queued[first:index], number - 1)
                 first = index
             # Each wait costs a sleep and a waking, so one will do for many quick launches.
-            expected += kernel.nanoseconds
-            if expected > _SLOW_NANOSECONDS and number < count:
-                self._wait(event)
+            expected += max(kernel.nanoseconds, _SLOW_NANOSECONDS // _LAUNCHES_A_WAIT)
+            if expected > _SLOW_NANOSECONDS and number < count and index < last:
+                self._wait(each.event)
                 expected = 0
                 if _clock() > due:
                     self._report(queued[first : index + 1], number)
                     first, due = index + 1, _clock() + _SLOW_NANOSECONDS
+                    expected = _SLOW_NANOSECONDS  # The next may be slower than last time too.
         if count > self._done:
             self._report(queued[first:], count)
 
     def _report(self, queued: list[Queued], count: int, first: bytes = b"") -> None:
-        for _, event, _ in reversed(queued):
-            if event:
-                self._wait(event)
+        for each in reversed(queued):
+            if each.event:
+                self._wait(each.event)
                 break
         replies, times = [], []
-        for _, event, report in queued:
+        for each in queued:
+            event, report = each.event, each.report
             if type(report) is Kernel:
                 report.nanoseconds = _duration(event)
                 times.append(report.nanoseconds)
