@@ -13,7 +13,7 @@ import msgspec
 
 from benchmarks.harness import OUTBOARD, ROOT, table, timed
 from conformance.audit import recording
-from conformance.audit.verdicts import Verdict
+from conformance.audit.verdicts import NATIVELY, Verdict
 
 _HEAD = ["recording", "kernels", "compared", "with a claim", "run in parts", "different"]
 _HEAD += ["launches", "that split", "kernels with launches", "that always split"]
@@ -71,9 +71,12 @@ def _audit(program: Path, limit: float) -> dict[str, Verdict]:
     # With one thread, atomics happen in the same order in each run.
     env = os.environ | {"POCL_MAX_PTHREAD_COUNT": "1"}
     run = timed([sys.executable, "-m", "conformance.audit.verdicts", program], env, limit, ROOT)
+    if run.status and run.status < 0 and run.output.strip().endswith(NATIVELY):
+        print(f"{program} is left out: it crashes with no proof involved", file=sys.stderr)
+        return {}
     if run.status != 0:
         ending = "passed its time limit" if run.status is None else f"exited {run.status}"
-        last = run.errors.strip().rpartition("\n")[2]
+        last = " ".join(text.strip().rpartition("\n")[2] for text in (run.output, run.errors))
         return {program.name: Verdict(differences=[f"the audit {ending} at: {last}"])}
     return msgspec.json.decode((program / "verdicts.json").read_bytes(), type=dict[str, Verdict])
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import zstandard
 from blake3 import blake3
 
@@ -22,7 +23,7 @@ _SAMPLED = (1, 2, 10, 100)
 _LARGEST_SAMPLE = 1 << 29
 
 
-class Sample(msgspec.Struct):
+class _Sample(msgspec.Struct):
     launch: m.Launch
     """Its buffers are numbered by their place in `contents`."""
     contents: list[bytes]
@@ -38,12 +39,11 @@ def launches(program: Path) -> Counter[m.Launch]:
     return Counter(m.decode_commands(bytes.fromhex(line.decode()))[0] for line in lines)
 
 
-def samples(program: Path) -> Iterator[tuple[str, Sample]]:
+def samples(program: Path) -> Iterator[tuple[str, m.Launch, list[Any]]]:
+    """Each one's name, its launch, and its buffers as arrays of bytes."""
     for path in sorted(program.glob("*.sample")):
-        yield (
-            path.stem,
-            msgspec.msgpack.decode(zstandard.decompress(path.read_bytes()), type=Sample),
-        )
+        sample = msgspec.msgpack.decode(zstandard.decompress(path.read_bytes()), type=_Sample)
+        yield path.stem, sample.launch, [np.frombuffer(held, np.uint8) for held in sample.contents]
 
 
 def _record(folder: Path) -> None:
@@ -75,7 +75,7 @@ def _record(folder: Path) -> None:
             contents: list[Any] = [bytearray(size) for size in sizes]
             for number, held in zip(numbers, contents, strict=True):
                 transfers.read(memory, number, (0, len(held)), held).wait()
-            sample = msgspec.msgpack.encode(Sample(renumbered, contents))
+            sample = msgspec.msgpack.encode(_Sample(renumbered, contents))
             (program / f"{command.kernel}.{count}.sample").write_bytes(zstandard.compress(sample))
         return launch(kernel, command)
 

@@ -9,13 +9,14 @@ from math import prod
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from conformance.audit import recording
 from conformance.audit.poison import Trial, mismatch
 from outboard.protocol import messages as m
 from outboard.protocol.analysis import Proof
+
+NATIVELY = "natively"
 
 _RELAXED = re.compile(r"-cl-(fast-relaxed-math|unsafe-math-optimizations)")
 _HALVES = (0.5, 0.5)
@@ -47,13 +48,18 @@ def audit(program: Path) -> dict[str, Verdict]:
             verdict.splitting += count * bool(proof.parts)
             verdict.obstacle = verdict.obstacle or proof.obstacle
 
-    for name, sample in recording.samples(program):
-        print(name, file=sys.stderr, flush=True)
-        launch, verdict = sample.launch, verdicts[sample.launch.kernel]
-        before = [np.frombuffer(held, np.uint8) for held in sample.contents]
-        native = trial.native(launch, before)
-        if mismatch(trial.native(launch, before), native):
+    # Each native run comes before any poisoned one, so that a crash shows whose fault it is.
+    varying = set()
+    for name, launch, before in recording.samples(program):
+        print(f"{name}, {NATIVELY}", flush=True)
+        if mismatch(trial.native(launch, before), trial.native(launch, before)):
+            varying.add(name)
+
+    for name, launch, before in recording.samples(program):
+        if name in varying:
             continue
+        print(f"{name}, with poisoned bytes", flush=True)
+        verdict, native = verdicts[launch.kernel], trial.native(launch, before)
         verdict.samples += 1
         for shares in (_HALVES, _UNEVEN):
             proof = trial.prove(launch, shares)

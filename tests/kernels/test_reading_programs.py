@@ -69,6 +69,17 @@ def test_macros_in_conditionals_are_asked_for():
     assert analyse(source, "-D GIVEN", headers) == Wanted(("FAST", "VENDOR", "cl_khr_fp64"))
 
 
+def test_a_macro_that_is_only_tested_for_is_not_expanded():
+    source = "#define JOIN(a) a##b\n#ifdef JOIN\n#elif defined(JOIN) && !defined OTHER\n#endif"
+    assert analyse(source) == Wanted(("JOIN", "OTHER"))
+    assert analyse("#define A B\n#if ID(defined(A))\n#endif") == Wanted(("A", "B", "ID"))
+
+
+def test_a_drivers_macro_for_a_built_in_function_is_still_that_function():
+    source = "#ifndef min\n#error\n#endif\n#if !linux\n#error\n#endif\n"
+    assert analyse(source + kernel("a[min(i, n)] = 1;"), macros=[{"min": 1, "linux": 1}]).kernels
+
+
 @pytest.mark.parametrize(
     ("members", "writes", "portable"),
     [

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from typing import NamedTuple
 
 from outboard.cl import text
 from outboard.kernels.syntax import NotUnderstood
@@ -17,7 +18,9 @@ LITERAL = r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
 """One with no closing quote ends with its line, as it does for the compiler."""
 
 _DIRECTIVE = r"^[^\S\n]*#[^\S\n]*"
-_CONDITIONAL = re.compile(_DIRECTIVE + r"(?:el)?if(?:n?def)?\b(.*)", re.M)
+_CONDITIONAL = re.compile(_DIRECTIVE + r"(?:el)?if\b(.*)", re.M)
+_IF_DEFINED = re.compile(_DIRECTIVE + r"(?:el)?ifn?def\b\s*(\w+)", re.M | re.A)
+_DEFINED = re.compile(r"\bdefined\b\s*(?:\((?=\s*\w+\s*\)))?\s*([A-Za-z_]\w*)", re.A)
 _DEFINITION = re.compile(_DIRECTIVE + r"define[^\S\n]+(\w+)(.*)", re.M)
 _PRAGMA = re.compile(_DIRECTIVE + r"pragma\b.*", re.M)
 _NAME = re.compile(r"\b[A-Za-z_]\w*", re.A)
@@ -68,24 +71,41 @@ def definitions(options: str) -> dict[str, str]:
     return found
 
 
+class _Tested(NamedTuple):
+    values: set[str]
+    """Names that a conditional may expand."""
+    others: set[str]
+    """Names that a conditional asks only to be defined, and predefined ones wherever they are."""
+
+
 def wanted_macros(unit: Unit) -> tuple[str, ...]:
     """At least the names that could make the code differ from one member to another."""
+    values, others = _tested(unit)
+    return tuple(sorted((values | others) - _EVERYWHERE_ALIKE - definitions(unit.options).keys()))
+
+
+def _tested(unit: Unit) -> _Tested:
     code, given = _code(unit), definitions(unit.options)
     bodies: dict[str, str] = {}
     for name, body in [*_DEFINITION.findall(code), *given.items()]:
         bodies[name] = f"{bodies.get(name, '')} {body}"
 
-    names = set(_PREDEFINED.findall(" ".join([_PRAGMA.sub("", code), *given.values()])))
+    everywhere = " ".join([_PRAGMA.sub("", code), *given.values()])
+    found = _Tested(set(), {*_PREDEFINED.findall(everywhere), *_IF_DEFINED.findall(code)})
     pending = _CONDITIONAL.findall(code)
-    followed: set[str] = set()
     while pending:
         condition = pending.pop()
         if "##" in condition or "%:%:" in condition:
             raise NotUnderstood("a conditional tests a name that is pasted together")
-        new = set(_NAME.findall(condition)) - followed
-        followed |= new
+        rest = _DEFINED.sub("0", condition)
+        # In a macro's argument, even the operand of `defined` is expanded.
+        if not re.search(r"\w\s*\(", rest):
+            found.others.update(_DEFINED.findall(condition))
+            condition = rest
+        new = set(_NAME.findall(condition)) - found.values
+        found.values.update(new)
         pending += (bodies[name] for name in new if name in bodies)
-    return tuple(sorted((names | followed) - _EVERYWHERE_ALIKE - given.keys()))
+    return found
 
 
 def has_feature_test(unit: Unit) -> bool:
@@ -99,15 +119,18 @@ def _code(unit: Unit) -> str:
     return re.sub(LITERAL, " ", code.decode("latin-1"))
 
 
-def macro_header(macros: dict[str, int | None]) -> bytes:
+def macro_header(unit: Unit, macros: dict[str, int | None]) -> bytes:
     """A header that gives libclang one member's macros, and makes each feature test an error."""
     lines = []
     for name, value in macros.items():
+        is_predefined = name.startswith(("_", "cl_", "cles_"))
         # The standard fixes what the likes of FLT_MAX are, and a member reports only integers.
-        if value is None or name.startswith(("_", "cl_", "cles_")):
+        if value is None or is_predefined:
             lines.append(f"#undef {name}")
         if value is not None:
-            lines += (f"#ifndef {name}", f"#define {name} {value}", "#endif")
+            # A driver may make a macro of a built-in function or a keyword, which stays itself.
+            is_word = name.islower() and not is_predefined and name not in _tested(unit).values
+            lines += (f"#ifndef {name}", f"#define {name} {name if is_word else value}", "#endif")
     for name in _FEATURE_TESTS:
         if macros.get(name, 1) is not None:
             error = f'_Pragma("GCC error \\"each compiler has its own answer to {name}\\"")'

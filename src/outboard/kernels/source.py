@@ -37,7 +37,11 @@ _TAGS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL, CursorKind.ENUM_DECL)
 class Source:
     def __init__(self, unit: Unit, macros: dict[str, int | None], address_bits: int) -> None:
         self.unit, self.macros, self.address_bits = unit, macros, address_bits
-        self.files = {**unit.headers, MAIN: unit.source, _MACROS: options.macro_header(macros)}
+        self.files = {
+            **unit.headers,
+            MAIN: unit.source,
+            _MACROS: options.macro_header(unit, macros),
+        }
         self._parsed = self._parse()
         self._top = list(self._parsed.cursor.get_children())
         self._policy = PrintingPolicy.create(self._parsed.cursor)
