@@ -77,7 +77,7 @@ def test_a_pool_that_cannot_compile_opencl_c_3_is_no_3_0_device(device):
 
 def test_with_no_summary_only_a_kernel_that_shares_nothing_leaves_the_gpu(device):
     cpu, gpu = device(), device(TYPE=c.DEVICE_TYPE_GPU, VENDOR_ID=1, MAX_COMPUTE_UNITS=99)
-    other_gpu = device(TYPE=c.DEVICE_TYPE_GPU, VENDOR_ID=2, MAX_COMPUTE_UNITS=1)
+    other_gpu = device(TYPE=c.DEVICE_TYPE_GPU, VENDOR_ID=1, PREFERRED_WORK_GROUP_SIZE_MULTIPLE=64)
     promise = promised(cpu, other_gpu, gpu)
 
     def takers(source, kind="buffer", local_bytes=0):

@@ -12,6 +12,7 @@ from outboard.cl import constants as cl
 from outboard.cl import extensions
 from outboard.cl.formats import pixel_size
 from outboard.protocol.messages import Description
+from outboard.work.promise import features
 
 PLATFORM_VERSION = f"OpenCL 3.0 Outboard {VERSION}"
 
@@ -114,18 +115,12 @@ def merge_info(
     }
     pooled["MAX_MEM_ALLOC_SIZE"] = min(pooled["MAX_MEM_ALLOC_SIZE"], sys.maxsize)
 
+    pooled |= _arithmetic(present, strongest)
+
     offered = _extensions([*members, *absent], named)
-    givers = dict.fromkeys(_SCALARS, strongest)
-    for scalar, extension in PRECISIONS.items():
-        having = [info for info in present if extension in info["EXTENSIONS"].split()]
-        configs = [info.get(f"{scalar}_FP_CONFIG", 0) for info in having]
-        givers[scalar] = max(having, key=strength, default={})
-        pooled[f"{scalar}_FP_CONFIG"] = reduce(and_, configs or [0])
-        if having:
+    for extension in PRECISIONS.values():
+        if any(extension in features(info) for info in present):
             offered.setdefault(extension, version(1, 0))
-    for scalar, giver in givers.items():
-        for name in (f"PREFERRED_VECTOR_WIDTH_{scalar}", f"NATIVE_VECTOR_WIDTH_{scalar}"):
-            pooled[name] = giver.get(name, 0)
     pooled["EXTENSIONS"] = " ".join(offered)
     pooled["EXTENSIONS_WITH_VERSION"] = list(offered.items())
     # Workers copy the pixels of an image over a buffer, so any pitch and address will do.
@@ -135,31 +130,44 @@ def merge_info(
     codes = (code for name in offered for code in extensions.queries(name))
     pooled["extra"] = {code: extra[code] for code in codes if code in extra}
 
+    pooled |= _languages(infos, features(pooled))
+    level = "3.0" if pooled["NUMERIC_VERSION"] == version(3, 0) else "1.2"
+    return pooled | _identity(strongest if named else None, level)
+
+
+def _arithmetic(present: list[dict[str, Any]], strongest: dict[str, Any]) -> dict[str, Any]:
+    """Vector widths, and the rounding of the precisions that only some members may have."""
+    answers, givers = {}, dict.fromkeys(_SCALARS, strongest)
+    for scalar, extension in PRECISIONS.items():
+        having = [info for info in present if extension in features(info)]
+        configs = [info.get(f"{scalar}_FP_CONFIG", 0) for info in having]
+        givers[scalar] = max(having, key=strength, default={})
+        answers[f"{scalar}_FP_CONFIG"] = reduce(and_, configs or [0])
+    for scalar, giver in givers.items():
+        for name in (f"PREFERRED_VECTOR_WIDTH_{scalar}", f"NATIVE_VECTOR_WIDTH_{scalar}"):
+            answers[name] = giver.get(name, 0)
+    return answers
+
+
+def _languages(infos: list[dict[str, Any]], implied: frozenset[str]) -> dict[str, Any]:
+    """The OpenCL C and the SPIR-V that all members take. `implied` follow from other answers."""
     ils = re.findall(r"SPIR-V_(\d+)\.(\d+)", " ".join(_common(infos, "IL_VERSION")))
-    pooled["IL_VERSION"] = " ".join(f"SPIR-V_{major}.{minor}" for major, minor in ils)
-    pooled["ILS_WITH_VERSION"] = [
-        ("SPIR-V", version(int(major), int(minor))) for major, minor in ils
-    ]
-
-    implied = {
-        "__opencl_c_int64": pooled["PROFILE"] == "FULL_PROFILE",
-        "__opencl_c_images": pooled["IMAGE_SUPPORT"],
-        "__opencl_c_fp64": "cl_khr_fp64" in offered,
-    }
-    optional = {name: version(3, 0) for name, holds in implied.items() if holds}
-    optional |= _common(infos, "OPENCL_C_FEATURES")
-    pooled["OPENCL_C_FEATURES"] = [
-        each for each in optional.items() if each[0] not in _ABSENT_FEATURES
-    ]
-
+    optional = _common(infos, "OPENCL_C_FEATURES")
+    for name in ("__opencl_c_int64", "__opencl_c_images", "__opencl_c_fp64"):
+        if name in implied:
+            optional[name] = version(3, 0)
     # An OpenCL 3.0 device must compile OpenCL C 3.0.
-    languages = [version(1, 0), version(1, 1), version(1, 2)]
-    modern = all(str(version(3, 0)) in info.get("OPENCL_C_ALL_VERSIONS", "") for info in infos)
-    languages += [version(3, 0)] * modern
-    pooled["OPENCL_C_ALL_VERSIONS"] = [("OpenCL C", language) for language in languages]
-    pooled["OPENCL_C_VERSION"] = "OpenCL C 1.2 Outboard"
-    pooled["NUMERIC_VERSION"] = languages[-1]
-    return pooled | _identity(strongest if named else None, "3.0" if modern else "1.2")
+    versions = [version(1, 0), version(1, 1), version(1, 2)]
+    if all(str(version(3, 0)) in info.get("OPENCL_C_ALL_VERSIONS", "") for info in infos):
+        versions.append(version(3, 0))
+    return {
+        "IL_VERSION": " ".join(f"SPIR-V_{major}.{minor}" for major, minor in ils),
+        "ILS_WITH_VERSION": [("SPIR-V", version(*map(int, numbers))) for numbers in ils],
+        "OPENCL_C_FEATURES": [each for each in optional.items() if each[0] not in _ABSENT_FEATURES],
+        "OPENCL_C_ALL_VERSIONS": [("OpenCL C", number) for number in versions],
+        "OPENCL_C_VERSION": "OpenCL C 1.2 Outboard",
+        "NUMERIC_VERSION": versions[-1],
+    }
 
 
 def merge_formats(members: Sequence[Description]) -> dict[tuple[int, int], list[tuple[int, int]]]:

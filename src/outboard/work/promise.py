@@ -59,11 +59,12 @@ def features(info: Info) -> frozenset[str]:
     return frozenset(names | {name for name, present in implied.items() if present})
 
 
-def kind(info: Info) -> tuple[int, int]:
-    """Devices of one kind schedule a group's work-items alike: CPUs, or one vendor's GPUs."""
+def kind(info: Info) -> tuple[int, ...]:
+    """Devices of one kind schedule a group alike: CPUs, or a vendor's GPUs of one warp size."""
     if info.get("TYPE", 0) & cl.DEVICE_TYPE_GPU:
-        return cl.DEVICE_TYPE_GPU, info.get("VENDOR_ID", 0)
-    return info.get("TYPE", 0) & ~cl.DEVICE_TYPE_DEFAULT, 0
+        warp = info.get("PREFERRED_WORK_GROUP_SIZE_MULTIPLE", 0)
+        return cl.DEVICE_TYPE_GPU, info.get("VENDOR_ID", 0), warp
+    return (info.get("TYPE", 0) & ~cl.DEVICE_TYPE_DEFAULT,)
 
 
 def provable(device: Description | None) -> bool:
@@ -141,7 +142,7 @@ class Promise:
     version: int = 0
     """The value of `__OPENCL_VERSION__`."""
     address_bits: int = 0
-    kind: tuple[int, int] | None = None
+    kind: tuple[int, ...] | None = None
     """The kind of device that the program was shown; None if the user had it shown another."""
     sub_groups: tuple[str, str] | None = None
     """If the device has sub-groups, the compiler whose sizes the program is told."""

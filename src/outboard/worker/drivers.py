@@ -83,9 +83,7 @@ def try_out(device: Native) -> Native:
     try:
         context = native.Context([device])
         queue = _Queue(context, device)
-        program = native._Program(context, _TRIAL)
-        program._build(b"")
-        kernel = native.Kernel(program, "trial")
+        kernel = _trial_kernel(context)
         out = native.Buffer(context, constants.MEM_READ_WRITE, len(answer))
         kernel.set_arg(0, out)
         native.enqueue_nd_range_kernel(queue, kernel, (1,), None)
@@ -95,6 +93,12 @@ def try_out(device: Native) -> Native:
     if int.from_bytes(answer, "little") != 7433:
         raise NoDevice("gives a wrong result for a small kernel")
     return queue
+
+
+def _trial_kernel(context: Native) -> Native:
+    program = native._Program(context, _TRIAL)
+    program._build(b"")
+    return native.Kernel(program, "trial")
 
 
 def warm_up(queue: Native) -> None:
@@ -112,7 +116,12 @@ def describe(queue: Native) -> Description:
         for code in extensions.queries(name)
         if (answer := ask("clGetDeviceInfo", (device.int_ptr,), code)) is not None
     }
-    return Description(info(device), formats, extra=extra)
+    answers = info(device)
+    if "PREFERRED_WORK_GROUP_SIZE_MULTIPLE" not in answers:  # Before 3.0, only a kernel tells it.
+        question = constants.KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE
+        warp = _trial_kernel(queue.context).get_work_group_info(question, device)
+        answers["PREFERRED_WORK_GROUP_SIZE_MULTIPLE"] = warp
+    return Description(answers, formats, extra=extra)
 
 
 def info(device: Native) -> dict[str, int | str | list[int]]:
