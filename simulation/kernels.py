@@ -1,5 +1,6 @@
 """A few kernels, each both as OpenCL C for the analyst and as Python for simulated workers."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -20,21 +21,25 @@ KERNEL(blur) { if (I > 0) out[I] = in[I - 1] + in[I] + k; }
 KERNEL(total) { atomic_add(out, in[I]); }
 KERNEL(speak) { if (I == 0) printf("%u\\n", in[0]); }
 KERNEL(rounded) { out[I] = as_uint(native_exp(as_float(in[I]))); }
+KERNEL(ranked) { local uint n; out[I] = in[I] + k + atomic_inc(&n); }
+KERNEL(compact) { if (in[I] % 2 == 0) out[1 + atomic_inc(out)] = in[I] + k; }
 KERNEL(fatal) { out[I * 1000000] = 0; }
 """
 RECIPE = m.Recipe((m.Unit(SOURCE, ""),))
 DETERMINISTIC = ("scale", "accumulate", "masked", "blur", "total", "speak")
+RACY = ("ranked", "compact")
+"""Their results depend on the order of their atomics. Here each run takes one of two orders."""
 
 _BUFFER = m.Parameter("", "uint*", "buffer", 0, 0, 0, 0)
 _PARAMETERS = (_BUFFER, _BUFFER, m.Parameter("k", "uint", "value", 0, 0, 0, 4))
 SIGNATURES = {
     name: m.Signature(name, _PARAMETERS, "", 256, 1, (0, 0, 0), 0, 0)
-    for name in (*DETERMINISTIC, "rounded", "fatal")
+    for name in (*DETERMINISTIC, *RACY, "rounded", "fatal")
 }
 
 
-def run(name: str, arguments: list[Any], start: int, end: int, vendor: int = 0) -> bytes:
-    """Run work-items `start` to `end`, and give what they print."""
+def run(name: str, arguments: list[Any], start: int, end: int, variant: int = 0) -> bytes:
+    """Run work-items `start` to `end`, and give what they print. A variant is a vendor or order."""
     out, source = (each.view(np.uint32) for each in arguments[:2])
     k = np.frombuffer(arguments[2], np.uint32)
     items = slice(start, end)
@@ -53,18 +58,34 @@ def run(name: str, arguments: list[Any], start: int, end: int, vendor: int = 0) 
         case "speak":
             return b"%d\n" % source[0] if start == 0 else b""
         case "rounded":
-            out[items] = source[items] * 2 + vendor
+            out[items] = source[items] * 2 + variant
+        case "ranked":
+            ranks = np.arange(end - start, dtype=np.uint32) % 16
+            if variant and start == 0:  # Only one group varies, so parts make no third outcome.
+                ranks[:16] = 15 - ranks[:16]
+            out[items] = source[items] + k + ranks
+        case "compact":
+            chosen = source[items][source[items] % 2 == 0][:: -1 if variant else 1] + k
+            first = min(int(out[0]) + 1, len(out))
+            out[first : first + len(chosen)] = chosen[: len(out) - first]
+            out[:1] += np.uint32(len(chosen))
         case "fatal":
             raise Crash
     return b""
 
 
-def device(item_seconds: float = 1e-6, vendor: int = 0, **more: Any) -> Device:
-    """Devices of different vendors differ in the last bit of `rounded`."""
+def device(
+    item_seconds: float = 1e-6,
+    vendor: int = 0,
+    order: Callable[[m.Launch], int] = lambda _: 0,
+    **more: Any,
+) -> Device:
+    """Devices of different vendors differ in the last bit of `rounded`. `order` settles races."""
 
     def launch(command: m.Launch, arguments: list[Any]) -> tuple[float, bytes]:
         start, items = (command.offset or (0,))[0], command.size[0]
-        return items * item_seconds, run(command.kernel, arguments, start, start + items, vendor)
+        variant = order(command) if command.kernel in RACY else vendor
+        return items * item_seconds, run(command.kernel, arguments, start, start + items, variant)
 
     return Device(lambda _: tuple(SIGNATURES.values()), launch, **more)
 

@@ -1,5 +1,6 @@
 """Simulated machines, and the channels through which the driver's peers reach them."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,39 @@ from simulation.links import Direct, Piped
 from simulation.worker import Crash, Device, Worker
 
 _RETRY_SECONDS = 0.25
+_SILENCE_SECONDS = 4.0
+
+
+class Disk:
+    """Stands in for `driver.disk.SpillFile`."""
+
+    name = "the simulated folder"
+
+    def __init__(self) -> None:
+        self.size = math.inf
+        self.written = 0
+        self.blocks: dict[int, bytes] = {}
+
+    @property
+    def used(self) -> int:
+        return sum(map(len, self.blocks.values()))
+
+    def has_room(self, size: int) -> bool:
+        return self.size == math.inf or self.used + size <= self.size
+
+    def write(self, at: int, data: bytes | memoryview) -> bool:
+        self.blocks.pop(at, None)
+        if room := self.has_room(len(data)):
+            self.blocks[at] = bytes(data)
+            self.written += len(data)
+        return room
+
+    def read(self, at: int, size: int) -> bytes:
+        start = at if at in self.blocks else max(each for each in self.blocks if each < at)
+        return self.blocks[start][at - start : at - start + size]
+
+    def discard(self, at: int, size: int) -> None:
+        self.blocks.pop(at, None)
 
 
 class SimulatedChannel:
@@ -65,6 +99,12 @@ class Machine:
         if self.session:
             self.session.crash()
 
+    def stall(self, seconds: float) -> None:
+        if self.session and self.pipe:
+            self.pipe.stall(seconds)
+            if seconds > _SILENCE_SECONDS:
+                self.session.go_silent(seconds)
+
 
 class Session(SimulatedChannel):
     """One worker, and whatever lies between it and the client."""
@@ -80,7 +120,7 @@ class Session(SimulatedChannel):
         self._slots = Slots()
         self._early: list[Frame] = []
         self._commands: deque[tuple[m.Command, Frame]] = deque()
-        self._busy = self._crashed = self._ended = self._absent = False
+        self._busy = self._crashed = self._ended = self._absent = self._silent = False
         clock.after(machine.device.start_seconds, self._connect)
 
     def _connect(self) -> None:
@@ -111,12 +151,25 @@ class Session(SimulatedChannel):
             lost = m.Lost("the simulated server was lost.", "link")
             self._clock.after(noticed_after, partial(self.arrived.append, Frame(m.encode([lost]))))
 
+    def go_silent(self, seconds: float) -> None:
+        """Say what a courier says of a long stall."""
+
+        def stalled() -> None:
+            self._hear(Frame(m.encode([m.Stalled("the simulated server is silent.")])))
+            self._silent = True
+
+        self._clock.after(_SILENCE_SECONDS, stalled)
+        self._clock.after(seconds, partial(self._hear, Frame(m.encode([]))))
+
     def close(self) -> None:
         super().close()
         self.end()
 
     def _hear(self, frame: Frame) -> None:
         if not self._ended:
+            if self._silent:
+                self._silent = False
+                self.arrived.append(Frame(m.encode([m.Resumed()])))
             self.arrived.append(frame)
 
     def take(self, frame: Frame) -> None:
@@ -147,10 +200,11 @@ class Session(SimulatedChannel):
                 self._busy = True
                 self._clock.after(seconds, partial(self._work, more))
             elif frame.room and self.worker.count == frame.count:
-                assert isinstance(more[0], m.Data) and more[0].data
-                place[:] = more[0].data
-                self._reply(replies)
-                self._reply([m.Data(None), *more[1:]], frame)
+                *failure, data, done = more
+                assert isinstance(data, m.Data) and data.data
+                place[:] = data.data
+                self._reply(replies + failure)
+                self._reply([m.Data(None), done], frame)
                 replies = []
             else:
                 replies += more

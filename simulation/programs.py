@@ -1,5 +1,10 @@
-"""Programs for a simulated pool, each checked against the same commands on plain arrays."""
+"""Programs for a simulated pool, each checked against the same commands on plain arrays.
 
+A launch with a race has two outcomes, so it doubles the models. The reads must all agree with one
+of them: results from two runs of one launch agree with none.
+"""
+
+from collections import Counter
 from random import Random
 
 import numpy as np
@@ -13,11 +18,15 @@ from simulation import kernels
 from simulation.worker import Bytes
 from simulation.world import Ticket, World
 
+_MODELS = 16
+
 
 class Reading(Ticket):
-    def __init__(self, expected: bytes) -> None:
-        self.expected = expected
-        self.got = bytearray(len(expected))
+    def __init__(self, outcomes: list[bytes]) -> None:
+        self.outcomes = outcomes
+        """What each model has. A later model descends from the one at its index modulo these."""
+        self.expected = outcomes[0]
+        self.got = bytearray(len(self.expected))
 
 
 class Host:
@@ -27,8 +36,9 @@ class Host:
         self.world = world
         self.engine = world.engine
         self.model: dict[Buffer, Bytes] = {}
+        self.models = [self.model]
         self.tickets: list[Ticket] = []
-        self.printed: list[bytes] = []
+        self.printed: list[set[bytes]] = []
         self.build()
 
     def build(self) -> None:
@@ -36,24 +46,27 @@ class Host:
 
     def create(self, size: int) -> Buffer:
         buffer = self.world.create(size)
-        self.model[buffer] = np.zeros(size, np.uint8)
+        for model in self.models:
+            model[buffer] = np.zeros(size, np.uint8)
         return buffer
 
     def release(self, buffer: Buffer) -> None:
-        del self.model[buffer]
+        for model in self.models:
+            del model[buffer]
         self.world.give(events.Release(buffer))
 
     def write(self, buffer: Buffer, region: m.Region, data: bytes) -> None:
         self.world.write(buffer, region, data)
-        self._scatter(buffer, region, data)
+        self._scatter(buffer, region, [data] * len(self.models))
 
     def fill(self, buffer: Buffer, start: int, end: int, pattern: bytes) -> None:
         self.world.give(events.Fill(buffer, start, end, pattern, self._ticket()))
-        self._scatter(buffer, (start, end), pattern * ((end - start) // len(pattern)))
+        data = pattern * ((end - start) // len(pattern))
+        self._scatter(buffer, (start, end), [data] * len(self.models))
 
     def copy(self, source: Buffer, target: Buffer, a: m.Box, b: m.Box, shape: m.Shape) -> None:
         self.world.give(events.Enqueue(copy(source, target, a, b, shape), self._ticket()))
-        self._scatter(target, from_box(b, shape), self.gather(source, from_box(a, shape)))
+        self._scatter(target, from_box(b, shape), self._outcomes(source, from_box(a, shape)))
 
     def launch(self, name: str, out: Buffer, source: Buffer, k: int = 3) -> Ticket:
         items = min(out.size, source.size) // 4
@@ -61,14 +74,19 @@ class Host:
         self.tickets.append(
             self.world.launch(self.program, name, (out, source), [value], (items,), (16,))
         )
-        if name != "fatal":
-            text = kernels.run(name, [self.model[out], self.model[source], value], 0, items)
-            self.printed += [text] if text else []
+        before = len(self.models)
+        if name in kernels.RACY and before < _MODELS:
+            self.models += [{b: a.copy() for b, a in model.items()} for model in self.models]
+        texts = {
+            kernels.run(name, [model[out], model[source], value], 0, items, index // before)
+            for index, model in enumerate(self.models if name != "fatal" else ())
+        }
+        self.printed += [texts] if any(texts) else []
         return self.tickets[-1]
 
     def read(self, buffer: Buffer, region: m.Region = (), *, wait: bool = True) -> Reading:
         region = region or (0, buffer.size)
-        self.tickets.append(reading := Reading(self.gather(buffer, region)))
+        self.tickets.append(reading := Reading(self._outcomes(buffer, region)))
         self.world.give(events.Read(buffer, region, memoryview(reading.got), reading))
         if wait:
             self.world.finish(reading)
@@ -79,28 +97,47 @@ class Host:
         for buffer in self.model:
             self.read(buffer, wait=False)
         self.world.finish(*self.tickets)
-        for ticket in self.tickets:
-            assert errors_allowed or not ticket.status, self.world.said
-            if isinstance(ticket, Reading) and not ticket.status:
-                assert ticket.got == ticket.expected, "a read gave the wrong bytes"
         clean = not any(ticket.status for ticket in self.tickets)
-        assert not clean or sorted(self.world.printed.splitlines(True)) == sorted(self.printed)
+        assert clean or errors_allowed, self.world.said
+        readings = [each for each in self.tickets if isinstance(each, Reading) and not each.status]
+        assert any(
+            all(each.got == each.outcomes[index % len(each.outcomes)] for each in readings)
+            for index in range(len(self.models))
+        ), "the reads agree with no single run of the program"
+        if clean:
+            lines = Counter(bytes(self.world.printed).splitlines(True))
+            assert lines.total() == len(self.printed)
+            assert lines >= Counter(min(texts) for texts in self.printed if len(texts) == 1)
+            assert set(lines) <= set[bytes]().union(*self.printed)
         return clean
 
-    def gather(self, buffer: Buffer, region: m.Region) -> bytes:
-        return b"".join(self.model[buffer][a:b].tobytes() for a, b in intervals(region))
+    @property
+    def may_race(self) -> bool:
+        """Past this many models, only one order of each further race is right."""
+        return len(self.models) < _MODELS
 
-    def _scatter(self, buffer: Buffer, region: m.Region, data: bytes) -> None:
-        indices = np.concatenate([np.arange(a, b) for a, b in intervals(region)])
-        self.model[buffer][indices] = np.frombuffer(data, np.uint8)
+    def gather(self, buffer: Buffer, region: m.Region) -> bytes:
+        return self._outcomes(buffer, region)[0]
+
+    def _outcomes(self, buffer: Buffer, region: m.Region) -> list[bytes]:
+        return [
+            b"".join(model[buffer][a:b].tobytes() for a, b in intervals(region))
+            for model in self.models
+        ]
+
+    def _scatter(self, buffer: Buffer, region: m.Region, outcomes: list[bytes]) -> None:
+        for model, data in zip(self.models, outcomes, strict=True):
+            rest = np.frombuffer(data, np.uint8)
+            for start, end in intervals(region):
+                model[buffer][start:end], rest = rest[: end - start], rest[end - start :]
 
     def _ticket(self) -> Ticket:
         self.tickets.append(Ticket())
         return self.tickets[-1]
 
 
-def random_program(host: Host, chance: Random, commands: int) -> None:
-    """Race-free commands of every kind, on buffers on both sides of each size threshold."""
+def random_program(host: Host, chance: Random, commands: int, *, races: bool = False) -> None:
+    """Commands of every kind, on buffers on both sides of each size threshold."""
     sizes = chance.sample([256, 1024, 16384, 40960, 81920], 2)
 
     def rectangle(*buffers: Buffer) -> tuple[list[m.Box], m.Shape]:
@@ -120,9 +157,12 @@ def random_program(host: Host, chance: Random, commands: int) -> None:
         region = from_box(box, shape)
         kinds = {"launch": 10, "write": 4, "rewrite": 1, "read": 4, "fill": 1, "copy": 2}
         kinds |= {"release": 1, "rebuild": 0.3, "sleep": 2, "tend": 1, "loop": 1.5}  # type: ignore[dict-item]
+        kinds["race"] = 4 * (races and host.may_race)
         match chance.choices(list(kinds), list(kinds.values()))[0]:
             case "launch":
                 host.launch(chance.choice(kernels.DETERMINISTIC), a, b, chance.getrandbits(32))
+            case "race":
+                _race(host, chance, a, b)
             case "loop":
                 _loop(host, chance, a, b)
             case "write":
@@ -151,7 +191,20 @@ def random_program(host: Host, chance: Random, commands: int) -> None:
             case "sleep":
                 host.world.sleep(chance.expovariate(10))
             case "tend":
-                host.engine.lineage.growth = 1 << 40  # As if the run had been long.
+                host.engine.lineage.growth += 1 << 40  # As if the run had been long.
+                host.engine.lineage.nanoseconds += chance.choice([0, 1 << 40])
+
+
+def _race(host: Host, chance: Random, a: Buffer, b: Buffer) -> None:
+    if chance.random() < 0.5:
+        host.launch("ranked", a, b, chance.getrandbits(32))
+        return
+    host.write(a, (0, 4), bytes(4))
+    host.launch("compact", a, b, chance.getrandbits(32))
+    if chance.random() < 0.7:
+        count = int.from_bytes(host.read(a, (0, 4)).got, "little")
+        used = chance.choice([count, count, count // 2])
+        host.read(a, (0, min(4 + 4 * used, a.size)), wait=chance.random() < 0.8)
 
 
 def _loop(host: Host, chance: Random, a: Buffer, b: Buffer) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from outboard.cl import constants as cl
 from outboard.coherence.region import from_box, intervals
 from outboard.coherence.region import size as size_of
 from outboard.protocol import messages as m
@@ -25,6 +26,8 @@ class Device(NamedTuple):
     start_seconds: float = 0.02
     name: str = "simulated"
     memory: int = 1 << 36
+    free: int = 1 << 36
+    """What others have left of its memory."""
     description: m.Description | None = None
     macros: dict[str, int] = {}
     compiling: Callable[[m.Recipe], float] = lambda _: 0
@@ -46,8 +49,13 @@ class Worker:
         self.device = device
         self.buffers: dict[int, Bytes] = {}
         self.programs: set[int] = set()
+        self.refused: dict[int, int] = {}
         self.count = 0
         self._launched: set[tuple[int, str]] = set()
+
+    @property
+    def wanted(self) -> int:
+        return sum(map(len, self.buffers.values())) + sum(self.refused.values())
 
     def run(self, command: m.Command, payload: memoryview) -> tuple[float, list[m.Reply]]:
         """How long a command takes, and its replies."""
@@ -55,6 +63,15 @@ class Worker:
         seconds = untimed = 0.0
         replies: list[m.Reply] = []
         match command:
+            case m.Allocate(buffer, size) if self.wanted + size > self.device.free:
+                self.refused[buffer] = size
+                replies += self._refusal()
+            case m.Free(buffer) if buffer in self.refused:
+                del self.refused[buffer]
+            case m.Read(buffer, region) if buffer in self.refused:
+                replies += [*self._refusal(), m.Data(bytes(size_of(region)))]
+            case _ if self.refused and not self.refused.keys().isdisjoint(_buffers(command)):
+                replies += self._refusal()
             case m.Allocate(buffer, size):
                 assert buffer not in self.buffers
                 self.buffers[buffer] = np.zeros(size, np.uint8)
@@ -99,6 +116,10 @@ class Worker:
         done = m.Done(self.count, [int(seconds * 1e9)] if timed else [])
         return seconds + untimed, [*replies, done]
 
+    def _refusal(self) -> list[m.Reply]:
+        status = cl.MEM_OBJECT_ALLOCATION_FAILURE
+        return [m.Exhausted(self.wanted), m.Failed(self.count, status, "its memory is full")]
+
     def _gather(self, buffer: int, region: m.Region) -> bytes:
         return b"".join(self.buffers[buffer][a:b].tobytes() for a, b in intervals(region))
 
@@ -107,3 +128,10 @@ class Worker:
         for start, end in intervals(region):
             self.buffers[buffer][start:end], rest = rest[: end - start], rest[end - start :]
         assert not len(rest)
+
+
+def _buffers(command: m.Command) -> list[int]:
+    if isinstance(command, m.Copy):
+        return [command.source, command.target]
+    named = command.arguments if isinstance(command, m.Launch) else [command]
+    return [each.buffer for each in named if hasattr(each, "buffer")]

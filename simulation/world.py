@@ -16,7 +16,7 @@ from outboard.protocol.arena import Arena
 from outboard.work.commands import Command, launch_form
 from outboard.work.program import Program
 from simulation.clock import Clock
-from simulation.machines import AnalystChannel, Machine, Session
+from simulation.machines import AnalystChannel, Disk, Machine, Session
 
 _HANG_SECONDS = 3600
 
@@ -59,7 +59,8 @@ class World:
             members.append(Member(index, f"member {index}", machine.link is not None, arena))
             members[-1].description = machine.device.describe()
         options = {"patience": patience, "lineage_bytes": lineage_bytes, "analyst": bool(answer)}
-        self.engine = Engine(members, arena, policy, clock, **options)
+        self.disk = Disk()
+        self.engine = Engine(members, arena, policy, clock, disk=self.disk, **options)
 
         def start(peer: int) -> Any:
             if peer == ANALYST:

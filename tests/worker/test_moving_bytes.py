@@ -123,9 +123,10 @@ def test_a_read_that_fails_is_answered_with_zeros(worker):
 
 def test_memory_is_bounded_and_freeing_gives_it_back():
     with Peer("--memory", 1 << 20) as worker:
-        (failed,) = worker.run(m.Allocate(1, 700_000), m.Allocate(2, 600_000))
+        exhausted, failed = worker.run(m.Allocate(1, 700_000), m.Allocate(2, 600_000))
+        assert exhausted == m.Exhausted(1_300_000)
         assert (failed.number, failed.status) == (2, c.MEM_OBJECT_ALLOCATION_FAILURE)
         assert "limit on memory" in failed.reason
-        assert worker.run(m.Free(1), m.Allocate(2, 600_000)) == []
+        assert worker.run(m.Free(1), m.Read(2, (0, 4))) == [m.Data(bytes(4))]
         (lost,) = worker.run(m.Write(2, (0, 4), None))
         assert lost == m.Lost(lost.reason, "refused") and "payload" in lost.reason

@@ -152,7 +152,7 @@ class Buffer:
             blob is not None
             and piece.holders != 0
             and start + len(data) <= self.bounds[index]
-            and blob.waiters is None
+            and blob.seen
             and not blob.status
             and data == bytes(blob.slice(start - piece.origin, len(data)))
         )
@@ -167,6 +167,13 @@ class Buffer:
                 sliver = Blob(bytes(span.data()), span.size, blob.status)
                 blob.seen = True  # Its sliver may be, and the lineage would not know.
                 self.pieces[index] = Piece(span.piece.holders, sliver, span.start)
+
+    def drop_unseen(self) -> None:
+        """Forget the downloads that the program has not used, and that a member still holds."""
+        for span in list(self):
+            piece = span.piece
+            if piece.holders and piece.blob and not (piece.blob.seen or piece.blob.status):
+                self.assign(span.start, span.end, Piece(piece.holders))
 
     def elsewhere(self) -> Region:
         """The bytes that only members hold."""

@@ -15,7 +15,7 @@ def changed(buffer: Buffer, start: int, new: memoryview) -> Region:
     spans = []
     for span in buffer.within((start, start + len(new))):
         low, high, blob = span.start, span.end, span.piece.blob
-        if not span.piece.holders or blob is None or blob.waiters is not None or blob.status:
+        if not span.piece.holders or blob is None or not blob.seen or blob.status:
             spans.append((low, high))
         else:
             differing = _differing(blob, span.offset, new[low - start : high - start])

@@ -9,10 +9,11 @@ A computation may give other bytes when it runs again. So a slice also holds eve
 derives from a computation that it restores, with all that it takes to make that download again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from outboard.coherence.blob import Blob
+from outboard.coherence.blob import Blob, Digest
 from outboard.coherence.buffer import UNTOUCHED, Buffer, Effect
 from outboard.coherence.region import Region, difference, from_intervals, intersection, union
 
@@ -31,7 +32,7 @@ class Computation:
 class Known:
     """At this point in the log, a region equals a blob from `offset` on."""
 
-    __slots__ = ("blob", "buffer", "made", "offset", "region")
+    __slots__ = ("blob", "buffer", "made", "offset", "only_checked", "region")
     weight = ENTRY_BYTES
 
     def __init__(
@@ -43,22 +44,49 @@ class Known:
         self.offset = offset
         self.made = made
         """The part that derives from computations in the log, which a replay must reproduce."""
+        self.only_checked = False
+        """Whether the last slice kept it, and its blob, for nothing but that."""
+
+
+class Gap(Computation):
+    """Stands for all that happened before a log began. It cannot be replayed."""
+
+    def __init__(
+        self, live: Iterable[Buffer], running: Sequence[Computation], downloads: list[Blob]
+    ) -> None:
+        self.effects = tuple(Effect(each, (), _awaited(each), _awaited(each)) for each in live)
+        self._running = running
+        self._downloads = len(downloads)
+        for blob in downloads:
+            assert blob.waiters is not None
+            blob.waiters.append(self._count)
+
+    def _count(self) -> None:
+        self._downloads -= 1
+
+    @property
+    def ended(self) -> bool:  # type: ignore[override]
+        return not self._downloads and all(each.ended for each in self._running)
 
 
 Entry = Computation | Known
 
 
 class Lineage:
-    def __init__(self, protected: bool) -> None:
-        self.protected = protected
+    def __init__(self, recording: bool) -> None:
+        self.recording = recording
+        self.protected = recording
+        """Whether the log can restore the present state: it is recording, and has no gap."""
         self.log: list[Entry] = []
+        self.checks = 0
+        """Those that a replay has yet to make. Until then the log is needed whole."""
         self.growth = 0
-        """The bytes that it has gained since it was last compacted."""
+        """All the bytes that it has ever gained."""
         self.nanoseconds = 0
         """Device time since it was last considered for a checkpoint."""
 
     def note(self, entry: Entry, size: int = 0) -> None:
-        if self.protected:
+        if self.recording:
             self.log.append(entry)
             self.growth += entry.weight + size
 
@@ -73,7 +101,7 @@ class Lineage:
 
     def compact(self, live: Iterable[Buffer]) -> None:
         self.log = sliced(self.log, live)
-        self.growth = 0
+        self.protected = not (self.log and isinstance(self.log[0], Gap))
 
     def take(self) -> list[Entry]:
         """The log, for a replay that will write it anew."""
@@ -81,24 +109,43 @@ class Lineage:
         return log
 
     def abandon(self) -> None:
-        self.protected, self.log, self.growth = False, [], 0
+        self.recording, self.protected, self.log = False, False, []
+
+    def restart(self, gap: Gap, live: Iterable[Buffer]) -> None:
+        self.recording, self.log = True, [gap]
+        self.compact(live)
+
+    def _blobs(self) -> set[Blob]:
+        return {entry.blob for entry in self.log if isinstance(entry, Known)}
 
     @property
     def weight(self) -> int:
-        """The memory that it keeps alive."""
-        blobs = {entry.blob for entry in self.log if isinstance(entry, Known)}
-        return sum(entry.weight for entry in self.log) + sum(blob.size for blob in blobs)
+        """All that it keeps alive, in memory or on disk."""
+        return sum(entry.weight for entry in self.log) + sum(blob.size for blob in self._blobs())
 
-    def related(self, known: Known | None) -> tuple[dict[Buffer, Region], set[Blob]]:
-        """The present bytes, and the unseen downloads, that share an ancestor with an entry's.
+    def memory(self) -> tuple[int, list[Blob]]:
+        """How much of that is in memory, and the downloads that will add to it."""
+        blobs = self._blobs()
+        resident = sum(entry.weight for entry in self.log) + sum(blob.resident for blob in blobs)
+        return resident, [blob for blob in blobs if blob.waiters is not None]
 
-        With None, all that derive from any computation.
-        """
-        ancestors = set(range(len(self.log)))
-        if known:
-            needed = _Bytes({known.buffer: known.made})
-            ancestors = _backward(self.log, needed, {}, past_unseen=True)
-        derived = _Derived(self.log, ancestors)
+    def ancestors(self, made: dict[Buffer, Region], at: int | None) -> list[Computation]:
+        """The computations behind some bytes at a place in the log, back to seen downloads."""
+        needed, found = _Bytes(made), []
+        for entry in reversed(self.log[:at]):
+            if not needed:
+                break
+            if isinstance(entry, Known):
+                if entry.blob.seen or not entry.made:
+                    needed.remove(entry.buffer, entry.region)
+            elif needed.passes_through(entry):
+                found.append(entry)
+        return found
+
+    def derived(self, sources: Iterable[Computation]) -> tuple[dict[Buffer, Region], set[Blob]]:
+        """The present bytes, and the unseen downloads, that derive from these."""
+        wanted = set(sources)
+        derived = _Derived(self.log, {n for n, each in enumerate(self.log) if each in wanted})
         return derived.present, derived.unseen
 
 
@@ -125,21 +172,37 @@ class _Bytes(dict[Buffer, Region]):
         mine = self.get(buffer)
         return bool(mine and region and (mine == region or intersection(mine, region)))
 
+    def passes_through(self, computation: Computation, *, anyway: bool = False) -> bool:
+        """If a computation may write any of these, go back to what is needed before it."""
+        effects = computation.effects
+        if not (anyway or (self and any(self.meets(each.buffer, each.writes) for each in effects))):
+            return False
+        for effect in effects:
+            self.remove(effect.buffer, effect.sure)
+        for effect in effects:
+            self.add(effect.buffer, effect.needs)
+        return True
+
+
+def _awaited(buffer: Buffer) -> Region:
+    """The bytes that the client does not have yet."""
+    spans = [s for s in buffer if not s.piece.blob or s.piece.blob.waiters is not None]
+    return from_intervals((span.start, span.end) for span in spans)
+
 
 def sliced(log: list[Entry], live: Iterable[Buffer]) -> list[Entry]:
     """The shortest log that restores the present state, finishes all work, and can be checked."""
     wanted = _Bytes()
     present: list[Entry] = []
     for buffer in live:
-        awaited = [s for s in buffer if not s.piece.blob or s.piece.blob.waiters is not None]
-        wanted.add(buffer, from_intervals((span.start, span.end) for span in awaited))
+        wanted.add(buffer, _awaited(buffer))
         present += _held(buffer)
 
     # A download that nobody has seen takes the replay's bytes, so its ancestors are restored too.
     replaced: dict[int, Region] = {}
     while True:
         kept = _backward(log, _Bytes(wanted), replaced)
-        derived = _Derived(log, kept)
+        derived = _Derived(log, kept.keys())
         if derived.replaceable == replaced:
             break
         replaced = derived.replaceable
@@ -147,44 +210,44 @@ def sliced(log: list[Entry], live: Iterable[Buffer]) -> list[Entry]:
     if len(derived.downloads) > len(replaced):
         kept = _backward(log, wanted, derived.downloads)
 
-    for index in kept:
+    shortest = [log[index] for index in sorted(kept)] + present
+    uses = Counter(entry.blob for entry in shortest if isinstance(entry, Known))
+    for index, restores in kept.items():
         if isinstance(entry := log[index], Known):
-            entry.made = derived.downloads.get(index, ())
-    return [log[index] for index in sorted(kept)] + present
+            made = derived.downloads.get(index, ())
+            entry.made = entry.region if made and type(entry.blob) is Digest else made
+            entry.only_checked = not restores and uses[entry.blob] == 1
+    return shortest
 
 
-def _backward(
-    log: list[Entry], needed: _Bytes, checks: dict[int, Region], *, past_unseen: bool = False
-) -> set[int]:
-    """The entries that make the needed bytes, and those downloads' regions, and end all work."""
-    kept: set[int] = set()
+def _backward(log: list[Entry], needed: _Bytes, checks: dict[int, Region]) -> dict[int, bool]:
+    """The entries that make the needed bytes, and those downloads' regions, and end all work.
+
+    Each is False if it is there only as such a download.
+    """
+    kept: dict[int, bool] = {}
     for index in range(len(log) - 1, -1, -1):
         entry = log[index]
-        if isinstance(entry, Known):
-            if past_unseen and entry.made and not entry.blob.seen:
-                continue
-            if entry.blob.waiters is not None:
+        if not isinstance(entry, Known):
+            if needed.passes_through(entry, anyway=not entry.ended):
+                kept[index] = True
+        elif entry.blob.waiters is not None:
+            needed.add(entry.buffer, entry.region)
+            kept[index] = True
+        elif type(entry.blob) is Digest:
+            if index in checks:
                 needed.add(entry.buffer, entry.region)
-            elif not needed.remove(entry.buffer, entry.region) and index not in checks:
-                continue
+                kept[index] = False
+        elif (restores := needed.remove(entry.buffer, entry.region)) or index in checks:
             needed.add(entry.buffer, checks.get(index, ()))
-        elif entry.ended and not (
-            needed and any(needed.meets(each.buffer, each.writes) for each in entry.effects)
-        ):
-            continue
-        else:
-            for effect in entry.effects:
-                needed.remove(effect.buffer, effect.sure)
-            for effect in entry.effects:
-                needed.add(effect.buffer, effect.needs)
-        kept.add(index)
+            kept[index] = restores
     return kept
 
 
 class _Derived:
     """All that derives from some computations of a log."""
 
-    def __init__(self, log: list[Entry], sources: set[int]) -> None:
+    def __init__(self, log: list[Entry], sources: Collection[int]) -> None:
         self.present = _Bytes()
         """The bytes that do, at the log's end."""
         self.downloads: dict[int, Region] = {}

@@ -20,6 +20,7 @@ from outboard.config.limits import INLINE_BYTES
 from outboard.config.say import UserError, say
 from outboard.driver import headstart
 from outboard.driver.builds import StoredBuilds
+from outboard.driver.disk import SpillFile
 from outboard.driver.loop import ANALYST, Loop
 from outboard.driver.promises import adds_promises, shortfall
 from outboard.driver.pump import Pump
@@ -67,6 +68,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._pump: Pump | None = None
+        self._disk = SpillFile()
         self._recording: Recording | None = None
         self.recorder: Recorder | None = None
         self.descriptions, self.absent, self.servers, self.shown = [], [], [], {}
@@ -156,6 +158,7 @@ class Pool:
             arena,
             chosen.policy,
             time.monotonic,
+            disk=self._disk,
             lineage_bytes=chosen.memory * 3 // 4,
             analyst=all(PathFinder.find_spec(name) for name in ("clang", "islpy")),
             cache=StoredBuilds(),
@@ -262,6 +265,7 @@ class Pool:
             for channel in self._loop.channels.values():
                 channel.close()
             os.close(self._memory)
+            self._disk.close()
         if self._recording:
             self._recording.forget()
         headstart.abandon()

@@ -1,24 +1,36 @@
-"""Keeping the lineage within its budget, and a replay of it short."""
+"""Keeping the lineage within its budget, a replay of it short, and the job protected."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 
 from outboard.coherence import region
+from outboard.coherence.blob import Blob
 from outboard.coherence.buffer import UNTOUCHED, Buffer, Span
-from outboard.coherence.lineage import Lineage
+from outboard.coherence.lineage import Gap, Lineage
 from outboard.coherence.region import Region
+from outboard.coherence.spill import Disk, Spill
 from outboard.config.limits import MIB
 from outboard.engine.directory import Directory
 from outboard.engine.instructions import Output
+from outboard.work.program import Program
 
 TEND_BYTES = 8 * MIB
 _TEND_NANOSECONDS = 250_000_000
-"""A checkpoint is considered each time that the lineage has grown by these bytes, or that members
-have worked this long."""
+"""The lineage is tended each time that it has grown by these bytes, or that members have worked
+this long."""
+
+_RETRY_SECONDS = 1.0
+"""And this often while the job waits for its protection to return."""
 
 _CHECKPOINT_SHARE = 0.01
-"""The share of a link's time that checkpoints may take, unless memory is running out."""
+"""The share of a link's time that checkpoints may take, unless the lineage needs one."""
+
+_RESIDENT_SHARE = 2 / 3
+"""Of the budget. The rest is for transfers under way, and for the pages that they reuse."""
 
 _UNKNOWN_RATE = 1e6
+_ENTRIES = 8192
+_IDLE_BYTES = 32 * MIB
 
 
 class Checkpoints:
@@ -26,96 +38,204 @@ class Checkpoints:
         self,
         directory: Directory,
         lineage: Lineage,
+        programs: Iterable[Program],
         budget: int,
+        disk: Disk,
         clock: Callable[[], float],
         output: Output,
     ) -> None:
         self.budget = budget
+        self.spill = Spill(disk)
+        self.alarm = math.inf
         self._directory = directory
+        self._arena = directory.arena
         self._lineage = lineage
+        self._programs = programs
+        self._limit = int(budget * _RESIDENT_SHARE)
         self._now = clock
         self._output = output
         self._checkpointed = clock()
         self._arriving = 0
         self._arrived = False
-        self._threshold = TEND_BYTES
-
-    @property
-    def _active(self) -> bool:
-        """While a replay has yet to be checked, the log is needed whole."""
-        return self._lineage.protected and not self._output.holds
+        self._stateful: set[Program] = set()
+        self._idle_bytes = _IDLE_BYTES
+        self._tend_at = self._compact_at = TEND_BYTES
+        self._measure_at = self._limit
+        """Each is a value of the lineage's `growth`."""
+        self._longest = _ENTRIES
 
     @property
     def due(self) -> bool:
         lineage = self._lineage
-        grown = lineage.growth > self._threshold or lineage.nanoseconds > _TEND_NANOSECONDS
-        return (grown or self._arrived) and self._active
+        return (
+            lineage.growth > self._tend_at
+            or lineage.nanoseconds > _TEND_NANOSECONDS
+            or self._arena.idle > self._idle_bytes
+            or self._arrived
+            or (self.alarm != math.inf and self.alarm <= self._now())
+        )
 
     def tend(self) -> None:
         """Shorten the lineage: by a checkpoint where that is cheap, and otherwise by slicing."""
         lineage = self._lineage
-        lineage.nanoseconds = 0
-        if self._arrived:
+        grown = lineage.growth > self._compact_at or len(lineage.log) > self._longest
+        if self._arrived or not lineage.protected or (not self._checkpoint_if_cheap() and grown):
             self.compact()
-        elif not self._arriving and self._checkpoint(
-            (self._now() - self._checkpointed) * _CHECKPOINT_SHARE
-        ):
-            lineage.growth = 0
-        elif lineage.growth > self._threshold:
-            self.compact()
+        if lineage.growth > self._measure_at and lineage.recording:
+            self._fit()
+        self._trim()
+        lineage.nanoseconds, self._arrived = 0, False
+        self._tend_at = lineage.growth + min(TEND_BYTES, self._limit // 8 or TEND_BYTES)
+        waiting = lineage.recording and not lineage.protected
+        self.alarm = self._now() + _RETRY_SECONDS if waiting else math.inf
+
+    # Before the program's commands
 
     def fetch(self, buffer: Buffer, wanted: Region) -> list[Span]:
         """Fetch for the program. Before a large download, free what the lineage can spare."""
-        if self._lineage.log and wanted[-1] - wanted[0] >= TEND_BYTES:
-            coming = region.size(region.intersection(buffer.elsewhere(), wanted))
-            if coming >= TEND_BYTES:
-                self.compact(coming)
+        large = self._lineage.log and wanted[-1] - wanted[0] >= TEND_BYTES
+        if large and region.size(region.intersection(buffer.elsewhere(), wanted)) >= TEND_BYTES:
+            self.compact()
         return self._directory.fetch(buffer, wanted)
 
     def invalidate(self, buffer: Buffer, old: Region) -> None:
         """Let the lineage drop bytes that are to be overwritten, so the new can replace them."""
-        if self._lineage.protected:
+        if self._lineage.recording:
             self._directory.mark_lost(buffer, region.intersection(buffer.elsewhere(), old))
             self.compact()
 
-    def compact(self, coming: int = 0) -> None:
-        lineage, buffers = self._lineage, self._directory.buffers
-        if not self._active:
-            return
-        self._arrived = False
-        lineage.compact(buffers)
-        self._directory.trim()
-        used = [each for each in buffers if each.pieces != [UNTOUCHED]]
-        # One copy of each buffer in use is the client's anyway; the budget is for what is beyond.
-        excess = coming + lineage.weight - sum(each.size for each in used)
-        self._threshold = max(TEND_BYTES, sum(entry.weight for entry in lineage.log) // 2)
-        if excess > self.budget:
-            self.abandon(f"the record of this run has outgrown {self.budget // MIB} MiB")
-        elif excess - coming > self.budget // 2 and not self._arriving:
-            self._checkpoint(float("inf"))
+    def release(self, buffer: Buffer) -> None:
+        self._directory.remove(buffer)
+        # The lineage may be all that holds its bytes now.
+        self._lineage.growth += buffer.size if buffer.written or buffer.size > MIB else 0
 
-    def _checkpoint(self, seconds: float) -> bool:
+    # Slicing and checkpoints
+
+    def compact(self) -> None:
+        lineage, buffers = self._lineage, self._directory.buffers
+        if lineage.checks or not lineage.recording:
+            return
+        lineage.compact(buffers)
+        weight, entries = lineage.weight, sum(entry.weight for entry in lineage.log)
+        # A pass takes time for each entry, so a long log is left to grow in proportion.
+        self._compact_at = lineage.growth + max(TEND_BYTES, weight // 4)
+        self._longest = len(lineage.log) * 3 // 2 + _ENTRIES
+        if self._arriving:
+            return
+        # A checkpoint would leave one copy of each buffer in use. It must free more than it costs.
+        lacking = self._lacking()
+        gain = weight - sum(each.size for each in buffers if each.pieces != [UNTOUCHED])
+        worthwhile = gain > max(self._limit // 2, sum(map(region.size, lacking.values())))
+        if worthwhile or entries > self._limit // 2 or not lineage.protected:
+            self._checkpoint(lacking, math.inf)
+
+    def _lacking(self) -> dict[Buffer, Region]:
+        return {buffer: buffer.elsewhere() for buffer in self._directory.buffers}
+
+    def _checkpoint_if_cheap(self) -> bool:
+        if self._arriving or self._lineage.checks:
+            return False
+        members = self._directory.members
+        # What a pinned program has made is no use to another member, but a replay of it is.
+        for program in self._programs:
+            if program.pinned and program.last is not None and members[program.last].remote:
+                return False
+        rate = min(member.link.down for member in members if member.remote) or _UNKNOWN_RATE
+        seconds = (self._now() - self._checkpointed) * _CHECKPOINT_SHARE
+        return self._checkpoint(self._lacking(), seconds * rate)
+
+    def _checkpoint(self, lacking: dict[Buffer, Region], allowance: float) -> bool:
         """Download what only members hold, the smallest first. True if all of it is on its way."""
-        directory = self._directory
-        rates = [member.link.down for member in directory.members if member.remote]
-        allowance = seconds * (min(rates) or _UNKNOWN_RATE)
-        lacking = {buffer: buffer.elsewhere() for buffer in directory.buffers}
-        for buffer in sorted(lacking, key=lambda each: region.size(lacking[each])):
-            allowance -= region.size(lacking[buffer])
+        sizes = {buffer: region.size(lacking[buffer]) for buffer in lacking if lacking[buffer]}
+        total = min(sum(sizes.values()), allowance)
+        if total > self._limit // 2 and not self.spill.disk.has_room(int(total) + self._limit):
+            return False
+        for buffer in sorted(sizes, key=sizes.__getitem__):
+            allowance -= sizes[buffer]
             if allowance < 0:
                 return False
-            for blob in dict.fromkeys(s.blob for s in directory.fetch(buffer, lacking[buffer])):
+            spans = self._directory.fetch(buffer, lacking[buffer])
+            for blob in dict.fromkeys(span.blob for span in spans):
                 assert blob.waiters is not None
                 blob.waiters.append(self._count)
                 self._arriving += 1
-                self._checkpointed = self._now()
+            self._checkpointed = self._now()
         return self._arriving > 0
 
     def _count(self) -> None:
         self._arriving -= 1
         self._arrived = not self._arriving
 
-    def abandon(self, why: str) -> None:
-        if self._active:
+    # Memory
+
+    def _fit(self) -> None:
+        lineage = self._lineage
+        resident, coming = lineage.memory()
+        if resident > self._limit:
+            lent = {blob for member in self._directory.members for blob in member.lent}
+            room = self.spill.shed(lineage.log, resident - self._limit * 3 // 4, lent)
+            if not room:
+                self._do_without_disk()
+            resident, coming = lineage.memory()
+        self._measure_at = lineage.growth + max(self._limit - resident, self._limit // 8)
+        for blob in coming:
+            assert blob.waiters is not None
+            if blob.size >= MIB // 16 and self._landed not in blob.waiters:
+                blob.waiters.append(self._landed)
+
+    def _landed(self) -> None:
+        """A download takes its memory as it arrives."""
+        self._measure_at -= MIB
+        self._tend_at -= MIB
+
+    def _do_without_disk(self) -> None:
+        """Give up the log if it passes the budget, beyond what the client would hold anyway."""
+        self.compact()
+        buffers = self._directory.buffers
+        own: set[Blob | None] = {piece.blob for buffer in buffers for piece in buffer.pieces}
+        extra = self._lineage.memory()[0] - sum(blob.resident for blob in own if blob and blob.seen)
+        if extra > self.budget and not self._lineage.checks:
+            self.restart()
+            if not self._lineage.protected:
+                self._output.say(
+                    f"the disk has no room in {self.spill.disk.name}. Until it has, a lost server "
+                    "is an error."
+                )
+
+    def _trim(self) -> None:
+        """Return the pages that the present buffers are unlikely to need."""
+        arena, keep = self._arena, max(_IDLE_BYTES, self._directory.live_bytes)
+        if self._lineage.recording:
+            keep = max(_IDLE_BYTES, min(keep, self.budget - arena.taken))
+        arena.trim(keep)
+        self._idle_bytes = keep + TEND_BYTES
+        self.spill.slots.trim(self.spill.slots.taken // 4)
+
+    # Losing protection, and getting it back
+
+    def restart(self) -> None:
+        """Begin the log anew. The job is protected once nothing in it rests on the time before."""
+        directory = self._directory
+        for buffer in directory.buffers:
+            buffer.drop_unseen()
+        owed = [member.outstanding() for member in directory.members]
+        tasks = [run.task for runs, _ in owed for run in runs if run.task]
+        downloads = [blob for _, blobs in owed for blob in blobs]
+        self._lineage.restart(Gap(directory.buffers, tasks, downloads), directory.buffers)
+        self._tend_at = -1
+
+    def suspend(self, program: Program) -> None:
+        """Nothing can restore a program's own variables."""
+        if self.budget and program not in self._stateful:
+            self._stateful.add(program)
             self._lineage.abandon()
-            self._output.say(f"{why}, so from here on a lost server is an error.")
+            self._output.say(
+                "a program has program-scope variables. Until it is released, a lost server is an "
+                "error."
+            )
+
+    def forget(self, program: Program) -> None:
+        if program in self._stateful:
+            self._stateful.remove(program)
+            if not self._stateful:
+                self.restart()

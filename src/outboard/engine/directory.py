@@ -10,7 +10,7 @@ from outboard.coherence.blob import LOST, Blob, Pattern
 from outboard.coherence.buffer import Buffer, Effect, Piece, Span
 from outboard.coherence.lineage import Known, Lineage
 from outboard.coherence.region import Region, from_intervals, intervals
-from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, MIB, REGION_INTERVALS
+from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, REGION_INTERVALS
 from outboard.engine.member import Download, Member, Upload
 from outboard.engine.task import Run
 from outboard.protocol import messages as m
@@ -19,7 +19,6 @@ from outboard.protocol.arena import Arena
 _ALONE_BYTES = CHUNK_BYTES // 4
 """A piece this large is worth a message of its own, which needs no gathering."""
 
-_SPARE_BYTES = 64 * MIB
 _SIZES_REMEMBERED = 256
 _SCRATCH = 0
 """The id of a probe's buffer, which no buffer of the program has."""
@@ -60,12 +59,6 @@ class Directory:
         self.evict(buffer)
         del self.buffers[buffer]
         self.live_bytes -= buffer.size
-        if buffer.size > CHUNK_BYTES:
-            self.trim()
-
-    def trim(self) -> None:
-        """Return the shared memory that the present buffers are unlikely to need."""
-        self.arena.trim(max(_SPARE_BYTES, self.live_bytes))
 
     def evict(self, buffer: Buffer) -> None:
         """Free a buffer everywhere, which leaves it as it was when new."""
@@ -172,6 +165,14 @@ class Directory:
                     buffer.assign(span.start, span.end, piece)
                     offset += span.end - span.start
         return buffer.within(region)
+
+    def peek(self, buffer: Buffer, region: Region) -> list[Span]:
+        """As `fetch`, but neither the buffer's map nor the lineage keeps what comes."""
+        before = buffer.bounds.copy(), buffer.pieces.copy()
+        with self._lineage.aside([]):
+            spans = self.fetch(buffer, region)
+        buffer.bounds, buffer.pieces = before
+        return spans
 
     def read_through(self, member: Member, buffer: Buffer, region: Region, size: int) -> Blob:
         """Download a region that a member holds, leaving the buffer's map as it is."""

@@ -203,5 +203,5 @@ def _has_room(member: Member, buffers: Sequence[Buffer]) -> bool:
     sizes = [buffer.size for buffer in buffers if not buffer.homes & bit]
     return not sizes or (
         max(sizes) <= member.limit("MAX_MEM_ALLOC_SIZE")
-        and member.allocated + sum(sizes) <= member.limit("GLOBAL_MEM_SIZE")
+        and member.allocated + sum(sizes) <= member.capacity
     )

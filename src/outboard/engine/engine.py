@@ -17,6 +17,7 @@ from outboard.cl import constants as cl
 from outboard.coherence.blob import Pattern
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.lineage import Lineage
+from outboard.coherence.spill import Disk
 from outboard.config.limits import MIB
 from outboard.engine import events as e
 from outboard.engine.analysis import Analysis
@@ -54,6 +55,7 @@ class Engine:
         policy: str,
         clock: Callable[[], float],
         *,
+        disk: Disk,
         patience: float = 10,
         lineage_bytes: int = 0,
         analyst: bool = False,
@@ -68,11 +70,12 @@ class Engine:
         self.backlog: deque[Order] = deque()
         """Orders that cannot be carried out yet. All later ones wait behind the first."""
         self.membership = pool = Membership(members, policy, patience, admit, clock, out)
-        self.lineage = lineage = Lineage(protected=bool(lineage_bytes) and pool.has_server)
+        budget = lineage_bytes if pool.has_server else 0
+        self.lineage = lineage = Lineage(recording=bool(budget))
         self.directory = directory = Directory(members, arena, lineage)
         self.builds = builds = Builds(pool, arena, cache, clock, out)
         self.analysis = analysis = Analysis(analyst and pool.has_server, pool, builds, clock, out)
-        self.executor = Executor(directory, lineage, builds, analysis, lineage_bytes, clock, out)
+        self.executor = Executor(directory, lineage, builds, analysis, budget, disk, clock, out)
         self._recovery = Recovery(self.executor, builds, out)
         self._eligible = Eligibility(pool, builds, analysis, lineage, self.backlog, clock, out)
         self.planner = planner_for(policy, self._eligible)
@@ -120,9 +123,9 @@ class Engine:
             for buffer in self.directory.buffers:
                 held = [piece for piece in buffer.pieces if piece.holders > 0]
                 assert all(piece.holders & buffer.homes for piece in held)
-        assert self.lineage.protected or not (self.lineage.log or self._recovery.rolling_back)
+        assert self.lineage.recording or not self.lineage.log
+        assert self.lineage.protected or not (self.lineage.checks or self._recovery.rolling_back)
         assert all(buffer in self.directory.buffers for buffer in self.step.buffers())
-        assert self.output.holds or not self.output.held
         assert not self.membership.changes and not self.output.instructions
 
     # The program's commands
@@ -192,6 +195,10 @@ class Engine:
     def _blocked(self) -> bool:
         return bool(self.backlog or self.executor.dispatcher or self._recovery.rolling_back)
 
+    def _changing(self) -> bool:
+        """Whether the directory is between two states, so that the lineage cannot be tended."""
+        return bool(self.executor.dispatcher or self._recovery.rolling_back)
+
     def _submit(self, order: Order) -> None:
         blocked = self._blocked()
         self.backlog.append(order)
@@ -200,7 +207,7 @@ class Engine:
             self._issued()
 
     def _issued(self) -> None:
-        if self.executor.checkpoints.due and not self.executor.dispatcher:
+        if self.executor.checkpoints.due and not self._changing():
             self.executor.checkpoints.tend()
         for member in self.members:
             if member.urgent or len(member.outbox) >= _BATCH:
@@ -218,6 +225,8 @@ class Engine:
                 self._await(plan := self.planner.idle())
                 self.executor.serve(plan)
             self._issued()
+        if not self._changing():
+            self.alarm = min(self.alarm, self.executor.checkpoints.alarm)
         self._send()
 
     def _drain(self) -> None:
@@ -317,6 +326,9 @@ class Engine:
                 self.analysis.probed(member, reply.values)
             case m.Printed():
                 self.executor.printed(member, reply)
+            case m.Exhausted(wanted) if self._pooled:
+                self.membership.exhausted(member, wanted, restart=self.lineage.protected)
+                self._follow_membership()
             case m.Failed():
                 self.output.say(f"{member.name} could not run a command: {reply.reason}")
                 self._recovery.poison(min(reply.status, -1), [], [])
@@ -328,9 +340,8 @@ class Engine:
             case _:
                 self._notice(member, reply)
 
-    def _notice(self, member: Member, notice: m.Notice) -> None:
-        # A sole server's courier has already waited for as long as the user's patience allows.
-        replaceable = not self._pooled or self._recovery.survives(member)
+    def _notice(self, member: Member, notice: m.Notice | m.Exhausted) -> None:
+        replaceable = type(notice) is not m.Stalled or self._recovery.survives(member)
         self.membership.hear(member, notice, replaceable=replaceable)
         self._follow_membership()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from outboard.coherence.buffer import UNTOUCHED
 from outboard.coherence.lineage import Lineage
+from outboard.coherence.spill import Disk
 from outboard.engine.analysis import Analysis
 from outboard.engine.builds import Builds
 from outboard.engine.bypass import Bypass
@@ -17,7 +18,7 @@ from outboard.engine.events import Forget, Invalidate, Release
 from outboard.engine.instructions import Output
 from outboard.engine.member import Member
 from outboard.engine.reading import Reader, Reading
-from outboard.engine.replay import Refetch, Verifier, Verify
+from outboard.engine.replay import Check, Refetch, Reorder, Verifier, Verify
 from outboard.engine.runs import Runs
 from outboard.engine.task import Task
 from outboard.engine.writing import Store, Writer
@@ -25,7 +26,7 @@ from outboard.planner import interface as p
 from outboard.protocol import messages as m
 from outboard.work.steps import Templates
 
-Order = Task | Reading | Store | Invalidate | Release | Forget | Verify | Refetch
+Order = Task | Reading | Store | Invalidate | Release | Forget | Check
 """Orders are carried out one at a time, whether the program gave them or a replay."""
 
 
@@ -37,6 +38,7 @@ class Executor:
         builds: Builds,
         analysis: Analysis,
         budget: int,
+        disk: Disk,
         clock: Callable[[], float],
         output: Output,
     ) -> None:
@@ -44,14 +46,14 @@ class Executor:
         self.directory = directory
         self.lineage = lineage
         self.templates = Templates()
-        self.checkpoints = Checkpoints(directory, lineage, budget, clock, output)
+        self.checkpoints = Checkpoints(directory, lineage, builds, budget, disk, clock, output)
         self.runs = Runs(directory, clock, output)
         self.writer = Writer(directory, bypass)
         self.dispatcher: Dispatcher | None = None
         """While a launch goes out in chunks, all later orders wait."""
         self._dispatched: tuple[p.Plan, float] | None = None
         self._reader = Reader(directory, bypass, self.checkpoints, output)
-        self._verifier = Verifier(directory, lineage, output)
+        self.verifier = Verifier(directory, lineage, output)
         self._builds = builds
         self._analysis = analysis
         self._now = clock
@@ -63,9 +65,7 @@ class Executor:
             case Reading():
                 return self._reader.issue(order)
             case Release(buffer):
-                self.directory.remove(buffer)
-                # The lineage may be all that holds its bytes now.
-                self.lineage.growth += buffer.size if buffer.written else 0
+                self.checkpoints.release(buffer)
             case Store():
                 self.writer.store(order)
             case Invalidate(buffer, region):
@@ -74,10 +74,9 @@ class Executor:
                 self._builds.forget(program)
                 self._analysis.discard(program)
                 self.templates.forget(program)
-            case Verify(known):
-                return self._verifier.verify(known)
-            case Refetch(known):
-                self._verifier.refetch(known)
+                self.checkpoints.forget(program)
+            case Verify() | Refetch() | Reorder():
+                return self.verifier.carry_out(order)
         return True
 
     def run_whole(self, task: Task, member: Member, plan: p.Plan) -> int:
@@ -128,7 +127,7 @@ class Executor:
                 self.checkpoints.fetch(buffer, ahead)
         for program in task.template.programs:
             if program.built.stateful:
-                self.checkpoints.abandon("a program has program-scope variables")
+                self.checkpoints.suspend(program)
         if plan.followed:
             self.runs.follow(task, began)
         if plan.requests:

@@ -55,9 +55,6 @@ class Output:
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.journal: list[Record] | None = None
-        self.holds = 0
-        """While there are any, no command is reported finished."""
-        self.held: list[Finish] = []
         self.cause = ""
         """What to say if a command fails."""
         self._said: set[str] = set()
@@ -65,14 +62,7 @@ class Output:
     def finish(self, finish: Finish) -> None:
         if finish.status and self.cause:
             self.say(self.cause)
-        (self.held if self.holds else self.instructions).append(finish)
-
-    def unhold(self) -> None:
-        self.holds -= 1
-        if not self.holds:
-            held, self.held = self.held, []
-            for finish in held:
-                self.finish(finish)
+        self.instructions.append(finish)
 
     def say(self, line: str) -> None:
         """Tell the user something, once."""

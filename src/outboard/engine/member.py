@@ -1,5 +1,6 @@
 """The queue to one member: what has yet to be sent, and what the member still owes."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -64,6 +65,8 @@ class Member:
         self.description: m.Description | None = None
         self.link = m.Link(0, 0, 0, 0, 0, 0, 0)
         self.sessions = 0
+        self.refused = math.inf
+        """The least memory, in all, that it has lately refused to give."""
         self.uploaded = self.downloaded = 0
         self._arena = arena
         self.reset()
@@ -92,6 +95,14 @@ class Member:
         value = self.description.info[name]
         assert isinstance(value, int)
         return value
+
+    @property
+    def capacity(self) -> float:
+        return min(self.limit("GLOBAL_MEM_SIZE"), self.refused - 1)
+
+    @property
+    def lent(self) -> list[Blob]:
+        return [loan.blob for loan in self._loans]
 
     @property
     def ready(self) -> bool:
@@ -162,14 +173,14 @@ class Member:
         elif isinstance(item, Upload):
             self.uploaded += item.size
             first = item.spans[0]
-            if len(item.spans) == 1 and item.size > INLINE_BYTES and type(first.blob) is SharedBlob:
+            if len(item.spans) == 1 and item.size > INLINE_BYTES and first.blob.at >= 0:
                 blob, offset = first.blob, first.offset
             else:
                 data = b"".join([span.data() for span in item.spans])
                 if item.size <= INLINE_BYTES:
                     batch.append(m.Write(item.buffer.id, item.region, data))
                     return None
-                blob, offset = copy_of(data, self._arena), 0  # type: ignore[assignment]
+                blob, offset = copy_of(data, self._arena), 0
             batch.append(m.Write(item.buffer.id, item.region, None))
             return self._lend(batch, blob, offset, item.size, 0, item)
         elif isinstance(item, Source):

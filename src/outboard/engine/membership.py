@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from outboard.config.limits import MIB
+from outboard.config.quotas import Quotas
 from outboard.config.say import printable
 from outboard.engine.instructions import Connect, Disconnect, Output
 from outboard.engine.journal import Changed
@@ -14,6 +16,12 @@ from outboard.protocol import messages as m
 
 _RESTART_SECONDS = 0.5
 """The least time between two starts of one member's process."""
+
+_STALL_SECONDS = Quotas().orphan_time
+"""A stall that the job could not survive is waited out for as long as a server keeps a session."""
+
+_FULL_SECONDS = 60.0
+"""How long a refused allocation is remembered. Each further refusal doubles that."""
 
 Admit = Callable[[Member, m.Description], str]
 """Gives a reason to refuse a device, or nothing."""
@@ -39,6 +47,8 @@ class _Process(Struct):
     started: float = 0
     restart: float = -math.inf
     deadline: float = math.inf
+    refusals: int = 0
+    full_until: float = math.inf
 
 
 class Membership:
@@ -93,7 +103,30 @@ class Membership:
                 if member.state is State.STARTING:
                     self._expect(member)
             if process.deadline <= now:
-                self._give_up(member)
+                self._overdue(member)
+            if process.full_until <= now:
+                member.refused = process.full_until = math.inf
+        self._set_alarm()
+
+    def _overdue(self, member: Member) -> None:
+        """A local driver that hangs is given up only for a server that is there."""
+        if member.remote or self.usable:
+            self._give_up(member)
+        else:
+            self._processes[member.index].deadline = self._now() + _RESTART_SECONDS
+
+    def exhausted(self, member: Member, wanted: int, *, restart: bool) -> None:
+        """It has refused an allocation. All that it ran since is void, so a replay restarts it."""
+        process = self._processes[member.index]
+        member.refused = min(member.refused - 1, wanted)
+        process.full_until = self._now() + _FULL_SECONDS * 2**process.refusals
+        process.refusals += 1
+        if restart and self._move(member, Cause.LOST):
+            process.reason = f"{member.name} has no room for {-(-wanted // MIB)} MiB of buffers."
+            if process.refusals == 1:
+                self._output.say(f"{process.reason} What does not fit there will run elsewhere.")
+            self._end_session(member)
+            self._expect(member)
         self._set_alarm()
 
     def welcomed(self, member: Member) -> None:
@@ -111,7 +144,7 @@ class Membership:
             return m.Lost(f"{process} has died.", "link")
         return m.Lost(f"{process} crashed. Check the kernel for an access out of bounds.", "crash")
 
-    def hear(self, member: Member, notice: m.Notice, *, replaceable: bool) -> None:
+    def hear(self, member: Member, notice: m.Notice | m.Exhausted, *, replaceable: bool) -> None:
         """`replaceable` says that the job would survive the end of the member's session."""
         process = self._processes[member.index]
         if isinstance(notice, m.Absent | m.Lost | m.Stalled):
@@ -122,7 +155,12 @@ class Membership:
             case m.Absent() if self.can_fall_back:
                 self._give_up(member)
             case m.Stalled() if not replaceable and self._move(member, Cause.SILENT):
-                self._expect(member)
+                seconds = max(_STALL_SECONDS, self._patience)
+                process.deadline = self._now() + seconds
+                self._output.say(
+                    f"{member.name} has gone silent, and this job cannot go on without it. Waiting "
+                    f"up to {seconds / 60:.0f} minutes for it."
+                )
             case m.Stalled():
                 self._lose(member, "link")
             case m.Resumed() if self._move(member, Cause.RESUMED):
@@ -194,8 +232,10 @@ class Membership:
 
     def _expect(self, member: Member) -> None:
         process = self._processes[member.index]
-        if member.remote:
+        if self.has_server:
             process.deadline = min(process.deadline, self._now() + self._patience)
 
     def _set_alarm(self) -> None:
-        self.alarm = min(min(each.deadline, each.restart) for each in self._processes)
+        self.alarm = min(
+            min(each.deadline, each.restart, each.full_until) for each in self._processes
+        )

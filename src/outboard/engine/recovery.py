@@ -7,7 +7,8 @@ replay has no machinery of its own, and a second loss in the middle of one is no
 
 from outboard.cl import constants as cl
 from outboard.coherence import region
-from outboard.coherence.blob import Blob
+from outboard.coherence.blob import Blob, Digest
+from outboard.coherence.buffer import Buffer
 from outboard.coherence.lineage import Entry, Known, sliced
 from outboard.config.limits import CRASHES
 from outboard.engine.builds import Builds
@@ -15,7 +16,7 @@ from outboard.engine.events import Forget, Release
 from outboard.engine.executor import Executor, Order
 from outboard.engine.instructions import Output
 from outboard.engine.member import Member
-from outboard.engine.replay import Refetch, Verify
+from outboard.engine.replay import Refetch, Reorder, Verify, has_atomics
 from outboard.engine.task import Task
 from outboard.engine.writing import Store
 
@@ -31,10 +32,45 @@ class Recovery:
 
     def survives(self, member: Member) -> bool:
         """Whether the job could go on without a member's session."""
-        return self._lineage.protected or not (
-            any(member.outstanding())
-            or any(member.alone in buffer.pieces for buffer in self._directory.buffers)
-        )
+        directory = self._directory
+        if not self._lineage.protected:
+            alone = any(member.alone in buffer.pieces for buffer in directory.buffers)
+            return not (alone or any(member.outstanding()))
+        others = [each for each in directory.members if each is not member]
+        return not others or any(self._can_replace(member, other) for other in others)
+
+    def _can_replace(self, member: Member, other: Member) -> bool:
+        if other.gone or (other.description and other.capacity < member.allocated):
+            return False
+        for program in self._builds:
+            if program.last == member.index:
+                built = program.answers.get(other.index)
+                lacking = self._builds.promise.lacking(other.description, program.usage)
+                if lacking or (built and built.status) or (program.pinned and not self._may_move()):
+                    return False
+        return True
+
+    def _may_move(self) -> bool:
+        """Whether a program that compiles to other code elsewhere may go on there.
+
+        Its forms may lay out their private data differently. So each byte that the new one could
+        meet must be one that the program has written or read, or that the replay makes anew.
+        """
+        log = sliced(self._lineage.log, self._directory.buffers)
+        known = [each for each in log if isinstance(each, Known) and not each.blob.seen]
+        remade = {each.blob for each in known if each.made or each.blob.waiters is not None}
+        return all(each.blob in remade for each in known)
+
+    def _unpin(self, member: Member) -> None:
+        pinned = [each for each in self._builds if each.pinned and each.last == member.index]
+        if pinned and self._lineage.protected and not self._lineage.checks and self._may_move():
+            for program in pinned:
+                program.last = None
+        elif pinned:
+            self._output.cause = (
+                f"a program compiles to different code on each device, and its data is in the form "
+                f"that {member.name} gave it, so it cannot move. Run the program again."
+            )
 
     def lose(self, member: Member, *, crashed: bool) -> None:
         executor, directory = self._executor, self._directory
@@ -44,6 +80,7 @@ class Recovery:
                 task.crashes += 1
                 if task.crashes >= CRASHES:
                     task.status = cl.OUT_OF_RESOURCES
+        self._unpin(member)
         member.reset()
         orphans = directory.disown(member)
         if not (runs or blobs or orphans or executor.dispatcher):
@@ -62,6 +99,8 @@ class Recovery:
             executor.runs.ended(member, run, [0] * (run.count - run.ended))
         for blob in blobs:
             blob.arrive()
+        if self._lineage.recording:
+            executor.checkpoints.restart()
 
     def _stop_dispatching(self) -> Task | None:
         dispatcher, self._executor.dispatcher = self._executor.dispatcher, None
@@ -101,31 +140,77 @@ class Recovery:
         log: list[Entry] = []
         for entry in self._lineage.take():
             log += entry.singles(templates) if isinstance(entry, Task) else [entry]
-        log = sliced(log, directory.buffers)
+        # An earlier replay's checks are still to come, and need to know all that it ran.
+        log = log if self._lineage.checks else sliced(log, directory.buffers)
         for buffer in directory.buffers:
             directory.evict(buffer)
+        self._executor.verifier.interrupt()
         self.rolling_back = False
-        return [order for entry in reversed(log) for order in self._orders(entry)][::-1]
+        orders: list[Order] = []
+        downloads: dict[Buffer, list[Known]] = {}
+        for entry in reversed(log):
+            orders += self._revive(entry)
+            if isinstance(entry, Known):
+                orders.append(_restoring(entry))
+                _collect(downloads, entry)
+            elif reorder := _reorder(_task(entry), downloads):
+                orders += [reorder, _task(entry), reorder]
+            else:
+                orders.append(_task(entry))
+        self._lineage.checks += sum(isinstance(order, Verify | Reorder) for order in orders)
+        return orders[::-1]
 
-    def _orders(self, entry: Entry) -> list[Order]:
-        """Last first. What the program has released comes back until its last use."""
+    def _revive(self, entry: Entry) -> list[Order]:
+        """What the program has released comes back. Returns the orders that release it again."""
         orders: list[Order] = []
         for buffer in [entry.buffer] if isinstance(entry, Known) else _task(entry).buffers:
             if buffer not in self._directory.buffers:
                 self._directory.add(buffer)
                 orders.append(Release(buffer))
-        if not isinstance(entry, Known):
-            for program in _task(entry).template.programs:
-                if program not in self._builds:
-                    self._builds.build(program)
-                    orders.append(Forget(program))
-            return [*orders, _task(entry)]
-        if entry.blob.waiters is not None:
-            return [*orders, Refetch(entry)]
-        if not entry.made:
-            return [*orders, Store(entry.buffer, entry.region, entry.blob, entry.offset)]
-        self._output.holds += 1
-        return [*orders, Verify(entry)]
+        for program in () if isinstance(entry, Known) else _task(entry).template.programs:
+            if program not in self._builds:
+                self._builds.build(program)
+                orders.append(Forget(program))
+        return orders
+
+
+def _restoring(known: Known) -> Order:
+    if known.blob.waiters is not None:
+        return Refetch(known)
+    if known.made and not known.blob.status:
+        return Verify(known)
+    return Store(known.buffer, known.region, known.blob, known.offset)
+
+
+def _collect(downloads: dict[Buffer, list[Known]], known: Known) -> None:
+    """Going backward, keep each buffer's downloads that no change to it precedes."""
+    blob = known.blob
+    if known.made and blob.waiters is None and not blob.status and type(blob) is not Digest:
+        downloads.setdefault(known.buffer, []).append(known)
+    elif not known.made and (later := downloads.get(known.buffer)):
+        later[:] = [each for each in later if not region.intersection(each.region, known.region)]
+
+
+def _reorder(task: Task, downloads: dict[Buffer, list[Known]]) -> Reorder | None:
+    """Takes the downloads of what the task writes."""
+    written = [(each, downloads.pop(each.buffer, [])) for each in task.effects if each.writes]
+    read = [(effect, knowns) for effect, knowns in written if knowns]
+    if not (any(each.blob.seen for _, knowns in read for each in knowns) and has_atomics(task)):
+        return None
+    tails = [
+        (effect.buffer, region.difference(effect.writes, region.union(*[k.region for k in knowns])))
+        for effect, knowns in read
+        if effect.writes != effect.sure
+    ]
+    if not (tails := [(buffer, tail) for buffer, tail in tails if tail]):
+        return None
+    (command,) = task.commands
+    kernel, launch = command.form.launch
+    naming = [n for n, each in enumerate(launch.arguments) if hasattr(each, "buffer")]
+    pairs = zip(naming, command.buffers, strict=True)
+    reads = {buffer for n, buffer in pairs if not kernel.outline or kernel.outline.reads[n]}
+    inputs = {e.buffer: e.needs for e in task.effects if e.needs and e.buffer in reads}
+    return Reorder({effect.buffer: knowns for effect, knowns in read}, tails, inputs)
 
 
 def _task(entry: Entry) -> Task:

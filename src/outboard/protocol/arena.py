@@ -1,7 +1,10 @@
 """Places for bulk bytes in a stretch of memory that several processes share."""
 
+import math
 import mmap
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 from outboard.config.limits import MIB
 from outboard.protocol.messages import ProtocolError
@@ -12,13 +15,16 @@ RESIDENT_BYTES = 32 * MIB
 _SMALLEST = max(16384, mmap.PAGESIZE)
 
 
-class Arena:
+class Slots:
     """Lends slots whose sizes are powers of two, and reuses them while their pages are warm."""
 
-    def __init__(self, memory: mmap.mmap) -> None:
-        self.view = memoryview(memory)
-        self._memory = memory
+    def __init__(self, discard: Callable[[int, int], None], size: float = math.inf) -> None:
+        """`discard` returns the pages of a slot, given its position and its size."""
         self.taken = 0
+        self.idle = 0
+        """The size of the free slots that still have their pages."""
+        self._discard = discard
+        self._size = size
         self._top = 0
         self._warm: defaultdict[int, list[int]] = defaultdict(list)
         self._cold: defaultdict[int, list[int]] = defaultdict(list)
@@ -26,18 +32,40 @@ class Arena:
     def take(self, size: int) -> int:
         """The position of a free slot of at least `size` bytes."""
         slot = _slot(size)
-        free = self._warm[slot] or self._cold[slot]
-        if not free and self._top + slot > len(self.view):
-            raise MemoryError("shared memory is full")
+        if free := self._warm[slot]:
+            self.idle -= slot
+        elif not (free := self._cold[slot]):
+            if self._top + slot > self._size:
+                raise MemoryError("shared memory is full")
+            free.append(self._top)
+            self._top += slot
         self.taken += size
-        if free:
-            return free.pop()
-        self._top += slot
-        return self._top - slot
+        return free.pop()
 
     def give(self, at: int, size: int) -> None:
+        """This touches no page, so a forked child may drop what it inherited."""
+        slot = _slot(size)
         self.taken -= size
-        self._warm[_slot(size)].append(at)
+        self.idle += slot
+        self._warm[slot].append(at)
+
+    def trim(self, keep: int) -> None:
+        """Return the pages of free slots to the system, all but `keep` bytes of them."""
+        for slot, free in sorted(self._warm.items()):
+            if len(free) * slot > keep:
+                free.sort()
+            while len(free) * slot > keep:
+                at = free.pop()
+                self._discard(at, slot)
+                self._cold[slot].append(at)
+                self.idle -= slot
+            keep -= len(free) * slot
+
+
+class Arena(Slots):
+    def __init__(self, memory: mmap.mmap) -> None:
+        super().__init__(partial(_discard, memory), len(memory))
+        self.view = memoryview(memory)
 
     def slice(self, at: int, size: int) -> memoryview:
         """Bytes that another process named, and that therefore need checking."""
@@ -45,15 +73,10 @@ class Arena:
             raise ProtocolError("a payload lies outside shared memory")
         return self.view[at : at + size]
 
-    def trim(self, keep: int) -> None:
-        """Return the pages of free slots to the system, all but `keep` bytes of them."""
-        for slot, free in sorted(self._warm.items()):
-            while len(free) * slot > keep:
-                at = free.pop()
-                if at >= RESIDENT_BYTES:
-                    self._memory.madvise(mmap.MADV_REMOVE, at, slot)
-                self._cold[slot].append(at)
-            keep -= len(free) * slot
+
+def _discard(memory: mmap.mmap, at: int, size: int) -> None:
+    if at >= RESIDENT_BYTES:
+        memory.madvise(mmap.MADV_REMOVE, at, size)
 
 
 def _slot(size: int) -> int:

@@ -283,6 +283,13 @@ class Failed(Value, tag=21):
     reason: str
 
 
+class Exhausted(Value, tag=32):
+    """The `Failed` that follows is for want of memory."""
+
+    wanted: int
+    """The sizes of the buffers that the session would have held, together."""
+
+
 # Notices, about the member itself
 
 
@@ -333,7 +340,7 @@ class Resumed(Value, tag=27):
 
 
 Notice = Ready | Absent | Lost | Stalled | Resumed
-Reply = Done | Data | Built | Macros | Printed | Failed | Link | Notice
+Reply = Done | Data | Built | Macros | Printed | Failed | Exhausted | Link | Notice
 
 encode = msgspec.msgpack.Encoder().encode
 decode_commands = msgspec.msgpack.Decoder(list[Request]).decode

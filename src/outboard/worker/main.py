@@ -3,10 +3,11 @@
 import argparse
 import os
 import select
+import signal
 import socket
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -51,19 +52,20 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
             confine.enter(folder, presence.libraries(device))
     except OSError as error:
         return Lost(f"the worker could not be confined: {error}.", "refused")
-    threading.Thread(target=_exit_on_hangup, daemon=True).start()
 
     try:
         loader.prepare(device)
         os.chdir("/")
         from outboard.worker import drivers, pinning, session
 
-        queue = drivers.choose(device, options.index)
+        with nullcontext() if folder else _watched():  # A server ends its own workers.
+            threading.Thread(target=_exit_on_hangup, daemon=True).start()
+            queue = drivers.choose(device, options.index)
+            description = drivers.describe(queue)
     except (loader.NoDevice, ImportError) as error:
         return Lost(str(error), "refused")
     # A server's worker has time for this while it is a spare, and its slots are few and reused.
     arena = pinning.best_arena(shared, spawn.MEMORY_FILE, queue) if folder else Arena(shared)
-    description = drivers.describe(queue)
     if options.offer is not None:
         others = [
             each for each in drivers.others(device, queue.device) if each not in options.offer
@@ -93,6 +95,28 @@ def _calm_other_threads() -> None:
 
 def _tell(channel: Channel, notice: Reply) -> None:
     channel.socket.sendall(Frame(encode([notice])).pack(), socket.MSG_NOSIGNAL)
+
+
+@contextmanager
+def _watched() -> Iterator[None]:
+    """A driver that hangs as it loads holds Python's lock, so only another process can end it."""
+    worker, (over, busy) = os.getpid(), os.pipe()
+    if not (watcher := os.fork()):
+        os.close(busy)
+        poll = select.poll()
+        poll.register(spawn.CHANNEL_FILE, select.POLLRDHUP)
+        poll.register(over, select.POLLIN)
+        if over not in dict(poll.poll()):
+            os.kill(worker, signal.SIGKILL)
+        os._exit(0)
+    try:
+        yield
+    finally:
+        os.write(busy, b".")
+        os.close(busy)
+        os.close(over)
+        with suppress(ChildProcessError):  # The program may have handed down an ignored SIGCHLD.
+            os.waitpid(watcher, 0)
 
 
 def _exit_on_hangup() -> NoReturn:

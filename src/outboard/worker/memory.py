@@ -1,6 +1,7 @@
 """A session's buffers, and the sub-buffers and images that kernels see of them."""
 
 import math
+import time
 from collections import deque
 
 from outboard.cl import constants as c
@@ -9,6 +10,7 @@ from outboard.protocol.messages import Argument, BufferArgument, ImageArgument
 from outboard.worker.native import Native, Refusal, native
 
 _SPARE_BUFFERS, _SPARE_BYTES = 32, 256 * MIB
+_SPARE_SECONDS = 1.0
 _VIEWS = 256
 _SMALLEST_CHARGE = 1024
 """What a driver's own record of a buffer costs, roughly."""
@@ -31,12 +33,13 @@ class Binding:
 
 
 class Buffer:
-    __slots__ = ("bindings", "charge", "defined", "fresh", "native", "size", "views")
+    __slots__ = ("bindings", "charge", "defined", "freed", "fresh", "native", "size", "views")
 
     def __init__(self, memory: Native, size: int) -> None:
         self.native = memory
         self.size = size
         self.charge = max(size, _SMALLEST_CHARGE)
+        self.freed = 0.0
         self.defined = 0
         """Bytes from here on hold whatever was there before, and must be zeroed before use."""
         self.views: dict[BufferArgument | ImageArgument, Native] = {}
@@ -52,6 +55,8 @@ class Memory:
         self.context = queue.context
         self.has_images = False
         self._buffers: dict[int, Buffer] = {}
+        self._refused: dict[int, int] = {}
+        """The sizes of buffers that there was no room for. Each use tries again."""
         self._spare: deque[Buffer] = deque()
         self._limit = math.inf if limit is None else limit
         self._capacity = queue.device.global_mem_size
@@ -64,6 +69,7 @@ class Memory:
             raise Refusal(c.INVALID_VALUE, f"buffer {number} exists already, or has no size")
         if size > self._capacity:  # NVIDIA's driver would object only at the first use.
             raise Refusal(c.INVALID_BUFFER_SIZE, f"{size} bytes are more than the device has")
+        self._refused[number] = size
         spare = next((buffer for buffer in self._spare if buffer.size == size), None)
         if spare:
             self._spare.remove(spare)
@@ -73,20 +79,46 @@ class Memory:
         buffer.native = buffer.native or native.Buffer(self.context, c.MEM_READ_WRITE, size)
         self._used += buffer.charge
         self._buffers[number] = buffer
+        del self._refused[number]
 
     def free(self, number: int) -> None:
+        if self._refused.pop(number, None):
+            return
         buffer = self.find(number, 0, 0)
         del self._buffers[number]
         self._drop_views(number, buffer)
         self._used -= buffer.charge
         self._lingering += buffer.charge
         # Programs free and allocate the same sizes for each frame, and new pages are slow.
+        buffer.freed = time.monotonic()
         self._spare.append(buffer)
         while len(self._spare) > _SPARE_BUFFERS or self._spare_bytes() > _SPARE_BYTES:
             self._spare.popleft()
 
+    def expire_spares(self) -> float:
+        """Free those that no new buffer has wanted. Returns the seconds until the next is due."""
+        while self._spare:
+            if (left := self._spare[0].freed + _SPARE_SECONDS - time.monotonic()) > 0:
+                return left
+            self._spare.popleft()
+        return math.inf
+
+    def drop_spares(self) -> bool:
+        """True if there were any."""
+        any_held = bool(self._spare)
+        self._spare.clear()
+        return any_held
+
+    @property
+    def wanted(self) -> int:
+        """The sizes of all the buffers that the client has asked for, together."""
+        return sum(buffer.size for buffer in self._buffers.values()) + sum(self._refused.values())
+
     def find(self, number: int, start: int, end: int) -> Buffer:
         buffer = self._buffers.get(number)
+        if buffer is None and number in self._refused:
+            self.allocate(number, self._refused[number])
+            buffer = self._buffers[number]
         if buffer is None:
             raise Refusal(c.INVALID_MEM_OBJECT, f"there is no buffer {number}")
         if not 0 <= start <= end <= buffer.size:

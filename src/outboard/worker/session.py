@@ -18,7 +18,7 @@ from outboard.protocol.frames import Frame
 from outboard.protocol.steps import Site, Slots
 from outboard.transport.channel import Channel
 from outboard.transport.spinning import Spinner
-from outboard.worker import compiler, transfers
+from outboard.worker import compiler, reclaiming, transfers
 from outboard.worker.kernel import Kernel
 from outboard.worker.memory import Memory
 from outboard.worker.native import Native, Refusal, native
@@ -34,6 +34,7 @@ _FAULTS = (
     *(Refusal, native.Error, msgspec.DecodeError, OSError, MemoryError),
     *(TypeError, ValueError, OverflowError, RuntimeError),  # A number fits no C type.
 )
+_NO_MEMORY = (c.MEM_OBJECT_ALLOCATION_FAILURE, c.OUT_OF_HOST_MEMORY)
 
 
 class Queued(msgspec.Struct, gc=False):
@@ -86,7 +87,7 @@ class Session:
         spinner, poll = Spinner(), select.poll()
         poll.register(self._channel, select.POLLIN)
         while True:
-            spinner.wait(poll.poll)
+            spinner.wait(poll.poll, self._memory.expire_spares())
             for frame in self._channel.receive():
                 self._take(frame)
             self._settle(self._number)
@@ -115,7 +116,20 @@ class Session:
                 else:
                     handlers[type(command)](command)
             except _FAULTS as error:
-                self._fail(command, error)
+                self._retry(command, error)
+
+    def _retry(self, command: m.Command, error: BaseException) -> None:
+        """While the driver lacks memory and some can be freed; then fail."""
+        while (
+            isinstance(error, native.Error)
+            and error.code in (*_NO_MEMORY, c.OUT_OF_RESOURCES)
+            and (self._memory.drop_spares() or reclaiming.ask(self._channel))
+        ):
+            try:
+                return self._handlers[type(command)](command)
+            except _FAULTS as again:
+                error = again
+        return self._fail(command, error)
 
     # Commands
 
@@ -209,6 +223,8 @@ class Session:
         if isinstance(command, m.Build):
             self._answer(m.Built(command.program, status, reason))
             return
+        if status in _NO_MEMORY or (status == c.OUT_OF_RESOURCES and type(command) is m.Allocate):
+            self._answer(m.Exhausted(self._memory.wanted))
         self._answer(m.Failed(self._number, status, reason.partition("\n")[0][:_LONGEST_REASON]))
         if isinstance(command, m.Launch | m.Copy | m.Fill):
             self._timed(None)
