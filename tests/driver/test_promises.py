@@ -121,6 +121,14 @@ def test_the_drivers_version_is_a_shorter_form_of_the_real_one(device, real, sho
     assert description.merge_info([device(DRIVER_VERSION=real)], True)["DRIVER_VERSION"] == shown
 
 
+def test_only_a_hardware_makers_platform_lends_its_vendor(device):
+    nvidia = device(VENDOR="NVIDIA Corporation", PLATFORM_VENDOR="NVIDIA Corporation")
+    vendors = [
+        description.merge_info([each], True)["PLATFORM_VENDOR"] for each in (nvidia, device())
+    ]
+    assert vendors == ["NVIDIA Corporation", "Outboard"]
+
+
 def test_extensions_pass_unless_they_concern_the_host():
     names = """cl_khr_3d_image_writes cl_khr_subgroup_rotate cl_amd_media_ops2 cl_nv_pragma_unroll
         cl_intel_subgroup_buffer_prefetch cl_intel_vec_len_hint cl_acme_ternary_logic

@@ -5,9 +5,12 @@
 Each prints what it computed. Each is right on any native device.
 """
 
+import os
 import sys
+import time
 
 import numpy as np
+import psutil
 import pyopencl as cl
 
 FLAGS = cl.mem_flags
@@ -122,6 +125,14 @@ def two_programs():
     """How many compilers had a hand in two programs that must agree."""
     source = WHICH + "kernel void k(global int *out) { out[get_global_id(0)] = WHICH; }"
     return len({*stored(build(source), 1 << 12), *stored(build(source + " "), 1)})
+
+
+def stop_the_server():
+    server = psutil.Process(int(os.environ["SERVER"]))
+    server.terminate()
+    while server.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.02)
+    return "stopped"
 
 
 for name in sys.argv[1:]:

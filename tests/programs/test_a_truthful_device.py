@@ -74,6 +74,15 @@ def test_what_only_an_absent_server_has_is_not_promised(results, tmp_path):
         results(expected, "auto", server, **rusticl())
 
 
+def test_a_job_that_loses_its_only_fp64_ends_with_the_reason(run, tmp_path):
+    with serving(tmp_path / "server") as server:
+        env = rusticl(OUTBOARD_TOKEN=server.token, SERVER=str(server.process.pid))
+        command = [*CHOOSING, "precision", "stop_the_server", "precision"]
+        done = run(command, "auto", address=server.address, env=env, check=False)
+    assert (done.returncode, done.stdout) == (1, "[3.0, 6.0, 9.0]\nstopped\n")
+    assert "needs cl_khr_fp64" in done.stderr
+
+
 def test_another_type_never_goes_with_the_real_vendor(results):
     results({"identity": (c.DEVICE_TYPE_GPU, 0, True)}, "remote", OUTBOARD_TYPE="gpu")
 

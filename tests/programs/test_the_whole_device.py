@@ -41,7 +41,14 @@ def seen(run, module, tmp_path_factory):
         yield seen
 
 
-FEATURES = ["sub_groups", "language", "constants", "parameters", "images_over_buffers"]
+FEATURES = [
+    "sub_groups",
+    "language",
+    "constants",
+    "parameters",
+    "images_over_buffers",
+    "repetition",
+]
 
 
 def test_a_sole_server_is_seen_as_it_is_natively(seen):

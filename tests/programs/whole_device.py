@@ -114,6 +114,16 @@ def images_over_buffers():
     yield isinstance(attempt(over, pixels, 192), str)
 
 
+def repetition():
+    """A worker makes further kernel objects for a step that repeats."""
+    kernel, sums = api.CreateKernel(api.program(ADD), "add"), api.buffer([0])
+    for _ in range(6):
+        for amount in (1, 10):
+            api.set(kernel, sums, np.int32(amount))
+            api.launch(kernel, 1)
+        yield api.read(sums)
+
+
 def identity():
     for query in (c.DEVICE_NAME, c.DEVICE_VENDOR, c.DEVICE_VENDOR_ID, c.DEVICE_IL_VERSION):
         yield api.GetDeviceInfo(api.device, query).rstrip(b" \0")

@@ -203,12 +203,12 @@ def _identity(info: dict[str, Any] | None, level: str) -> dict[str, Any]:
     # one. OpenCV deletes its caches for other versions, but for those that begin with this one.
     real = info["DRIVER_VERSION"]
     brief = re.match(r"\d+\.\d+(?=\D)|\d+(?=\D)", real)
+    # Programs take a hardware maker's platform for its hardware, but PoCL's for PoCL itself.
+    makers = info.get("PLATFORM_VENDOR") == info["VENDOR"]
     return {
         **own,
-        **{
-            name: info.get(name, "Outboard")
-            for name in ("NAME", "VENDOR", "VENDOR_ID", "PLATFORM_VENDOR")
-        },
+        **{name: info[name] for name in ("NAME", "VENDOR", "VENDOR_ID")},
+        "PLATFORM_VENDOR": info["VENDOR"] if makers else "Outboard",
         "DRIVER_VERSION": brief[0] if brief else f"{real} Outboard",
     }
 

@@ -31,6 +31,12 @@ _SAMPLER_TYPE = re.compile(rb"typedef\s+(?:const\s+)?sampler_t\s+(\w+)")
 _BUILT_IN_TYPE = re.compile(rf"(?:u|unsigned )?({'|'.join(_SCALARS)})(2|3|4|8|16)?")
 
 
+class _Kernel(native.Kernel):  # type: ignore[misc]
+    def __init__(self, program: Native, name: str) -> None:
+        super().__init__(program, name)
+        self._program = program  # Intel's driver ends a program that only its kernels hold.
+
+
 def build(queue: Native, number: int, recipe: Recipe) -> tuple[Built, dict[str, Native]]:
     """The answer to a `Build`, and the program's kernels by name."""
     if not recipe.units or (recipe.stage in ("build", "compile") and len(recipe.units) > 1):
@@ -215,7 +221,7 @@ def _join(logs: list[str]) -> str:
 
 def _kernels(program: Native) -> dict[str, Native]:
     names = program.get_info(c.PROGRAM_KERNEL_NAMES)
-    return {name: native.Kernel(program, name) for name in names.split(";") if name}
+    return {name: _Kernel(program, name) for name in names.split(";") if name}
 
 
 def _variable_bytes(program: Native, device: Native) -> int:
