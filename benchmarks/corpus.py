@@ -23,7 +23,7 @@ from conformance.applications import APPLICATIONS, Application, Site, frames
 from conformance.comparison import device_name, homes
 from conformance.suites import CHECKS
 
-_START_SECONDS = 0.2
+START_SECONDS = 0.2
 
 
 class Program(NamedTuple):
@@ -141,7 +141,7 @@ def main() -> None:
                     local, remote, auto = (
                         times[p, link][turn] for p in ("local", "remote", "auto")
                     )
-                    ratios[group, run].append((auto - _START_SECONDS) / min(local, remote))
+                    ratios[group, run].append((auto - START_SECONDS) / min(local, remote))
                     yield [name, group, link, run, local, remote, auto, ratios[group, run][-1]]
 
     with Pair(chosen.folder.absolute(), intel(chosen.intel)) as rig:

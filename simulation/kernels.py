@@ -94,7 +94,7 @@ def answer(question: analysis.Question) -> analysis.Answer | None:
     """The real analyst's answer, remembered across worlds."""
     if isinstance(question, analysis.Discard):
         return None
-    if isinstance(question, analysis.Analyse):
+    if isinstance(question, analysis.Analyse | analysis.Summarise):
         return _summary()
     arguments = (*question.arguments[:2], bytes(4))  # No index or condition depends on k.
     return _proof(msgspec.structs.replace(question, program=0, arguments=arguments))

@@ -146,6 +146,7 @@ class _Play:
                 world.give(events.Flush())
             case r.Await(_, commands):
                 world.wait(partial(self._have_ended, commands))
+                world.give(events.Waited())
         if world.engine.congested:
             world.wait(lambda: not world.engine.congested)
 

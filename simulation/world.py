@@ -115,6 +115,7 @@ class World:
 
     def finish(self, *tickets: Ticket) -> None:
         self.wait(lambda: all(ticket.status is not None for ticket in tickets))
+        self.give(events.Waited())
 
     def sleep(self, seconds: float) -> None:
         self.wait(lambda: False, self.clock() + seconds)

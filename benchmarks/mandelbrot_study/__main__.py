@@ -18,12 +18,12 @@ from benchmarks.harness import ROOT, parser, table
 from benchmarks.mandelbrot_study import plots
 from emulator.profiles import PROFILES
 from outboard.engine.journal import Journal, Measured, Ran, Record
-from outboard.planner.energy import RADIOS, Power
+from outboard.planner.objectives import RADIOS
 
 LIMITS = [256 << n for n in range(9)]
 WAYS = ("java", "local", "remote", "auto", "energy")
 LINK = "lte"
-POWER = Power(radio=RADIOS[LINK])
+WATTS, RADIO = 5, RADIOS[LINK]
 _PROBE_BYTES = 8192
 HERE = Path(__file__).parent
 
@@ -45,14 +45,14 @@ def measure(pair: pairs.Pair, way: str, limit: int) -> dict[str, float]:
     seconds = statistics.median(ended - began for began, ended in frames)
     if not records:
         mean = statistics.mean(ended - began for began, ended in frames)
-        return {"seconds": seconds, "joules": POWER.watts * mean}
+        return {"seconds": seconds, "joules": WATTS * mean}
     start, end = frames[0][0], frames[-1][1]
     runs = [each for each in records if isinstance(each, Ran) and each.issued > start]
     far = [run for run in runs if run.member > 0 or way == "remote"]
     remote = sum(run.nanoseconds for run in far) / 1e9
     local = sum(run.nanoseconds for run in runs) / 1e9 - remote
     last_run = end if far and far[-1].issued > frames[-1][0] else far[-1].ended if far else 0
-    joules = POWER.watts * local + radio_joules(records, start, end, last_run)
+    joules = WATTS * local + radio_joules(records, start, end, last_run)
     moving = 1 - remote / (end - start)
     return {"seconds": seconds, "joules": joules / len(frames), "moving": moving}
 
@@ -75,7 +75,8 @@ def radio_joules(records: list[Record], start: float, end: float, last_run: floa
         for each in totals
     )
     active = up / PROFILES[LINK].up.rate + down / PROFILES[LINK].down.rate
-    return POWER.radio.moving(up, down, active) + POWER.radio.tail * max(until - start - active, 0)
+    moving = RADIO.up * up + RADIO.down * down + RADIO.active * active
+    return moving + RADIO.tail * max(until - start - active, 0)
 
 
 def crossing(local: list[float], remote: list[float]) -> float | None:

@@ -18,8 +18,8 @@ from benchmarks.regret.workloads import GROUP, Workload
 from emulator.profiles import Profile
 from outboard.engine.events import Read
 from outboard.kernels.analyst import Analyst
-from outboard.planner.auto.shapes import SHARES
 from outboard.planner.guess import UNTRAINED
+from outboard.planner.prospects import SHARES
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from outboard.worker.analyst import preload
@@ -88,7 +88,7 @@ class Program:
         self.world = World(machines, name, answer, checked=False, **analyst)
         self.engine = engine = self.world.engine
         if policy == "untrained":
-            engine.planner.estimator.model = UNTRAINED
+            engine.planner.observer.estimator.model = UNTRAINED
         self._program = self.world.build(_recipe(workload))
         self._seed = 0
         self._result = memoryview(bytearray(workload.out_bytes))

@@ -5,6 +5,8 @@ from random import Random
 
 from emulator.profiles import PROFILES
 from outboard.engine.journal import Ran
+from outboard.planner.objectives import TIME
+from outboard.protocol.messages import Description
 from simulation import kernels
 from simulation.machines import Machine
 from simulation.programs import Host
@@ -16,22 +18,28 @@ KIB = 1024
 class Pool(Host):
     """Members take the given seconds for a launch over the whole of a buffer of `size` bytes."""
 
-    def __init__(self, *seconds, link="lan", size=64 * KIB, policy="auto", learned=None, **options):
+    def __init__(
+        self, *seconds, link="lan", size=64 * KIB, objective=TIME, learned=None, **options
+    ):
         profile = PROFILES.get(link, link)
         machines = [
             Machine(kernels.device(each / (size // 4)), profile if index else None)
             for index, each in enumerate(seconds)
         ]
-        world = World(machines, policy, options.pop("answer", kernels.answer), **options)
+        world = World(machines, "auto", options.pop("answer", kernels.answer), **options)
         self.journal = world.engine.output.journal = []
         self.auto = world.engine.planner
-        if learned:
-            self.auto.recall(learned)
+        self.auto.begin(objective, learned)
         super().__init__(world)
         world.sleep(0.5)
         self.size, self._chance = size, Random(0)
         self.out, self.source = self.create(size), self.create(size)
         self.refresh()
+
+    def redescribe(self, member, **info):
+        member = self.engine.members[member]
+        member.description = Description(member.description.info | info, [])
+        self.auto.changed()
 
     def refresh(self):
         self.write(self.source, (0, self.size), self._chance.randbytes(self.size))

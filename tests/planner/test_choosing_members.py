@@ -5,7 +5,7 @@ import pytest
 
 from emulator.profiles import PROFILES, Profile
 from outboard.engine.journal import Outcome, Ran
-from outboard.planner.energy import RADIOS, Power
+from outboard.planner.objectives import RADIOS, energy
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from simulation import kernels
@@ -58,7 +58,7 @@ def test_a_new_link_is_probed_until_two_probes_agree_and_then_left_alone():
     steady = pool.moved()
     pool.world.sleep(30)
     assert pool.moved() == steady < 100 * KIB
-    assert pool.auto.gauges[1].link.up == pytest.approx(2.5e6, rel=0.1)
+    assert pool.auto.members[1].link.up == pytest.approx(2.5e6, rel=0.1)
 
 
 def test_a_link_that_was_never_good_is_noticed_when_it_improves():
@@ -94,10 +94,8 @@ def test_a_long_first_launch_whose_proof_is_late_is_placed_by_its_estimate():
         heavy = isinstance(given, analysis.Proof)
         return msgspec.structs.replace(given, work={"float": 1e5}) if heavy else given
 
-    stronger = m.Description(kernels.device(1).describe().info | {"MAX_COMPUTE_UNITS": 20}, [])
     pool = Pool(2, 0.1, answer=answer, analysis_seconds=0.03)
-    pool.engine.members[1].description = stronger
-    pool.auto.changed()
+    pool.redescribe(1, MAX_COMPUTE_UNITS=20)
     assert pool.frame() < 0.12
 
 
@@ -114,7 +112,10 @@ def test_a_long_queue_waits_for_a_first_timing_before_it_is_committed():
 
 
 @pytest.mark.parametrize("analysis_seconds", [0.001, 1.5])
-def test_a_program_whose_code_differs_between_members_stays_on_one(analysis_seconds, monkeypatch):
+@pytest.mark.parametrize("alike", [False, True])
+def test_a_program_whose_code_may_differ_stays_with_a_compiler(
+    alike, analysis_seconds, monkeypatch
+):
     source = b"#ifdef cl_khr_fp64\n#endif\n" + kernels.SOURCE
     kernels.answer(analysis.Analyse(0, kernels.RECIPE, None))
     monkeypatch.setattr(kernels, "RECIPE", m.Recipe((m.Unit(source, ""),)))
@@ -125,8 +126,10 @@ def test_a_program_whose_code_differs_between_members_stays_on_one(analysis_seco
         return msgspec.structs.replace(given, portable=False) if is_summary else given
 
     pool = Pool(0.1, 0.01, answer=answer, analysis_seconds=analysis_seconds)
+    if not alike:
+        pool.redescribe(1, NAME="another device")
     pool.frames(40)
-    assert len({record.member for record in pool.journal if isinstance(record, Ran)}) == 1
+    assert len({record.member for record in pool.journal if isinstance(record, Ran)}) == 1 + alike
 
 
 def test_a_decision_records_its_prediction_its_alternatives_and_its_outcome():
@@ -146,8 +149,7 @@ def test_a_decision_records_its_prediction_its_alternatives_and_its_outcome():
     ("watts", "radio", "member"), [(5, "wifi", 1), (0.5, "wifi", 0), (5, "lte", 1), (1, "lte", 0)]
 )
 def test_energy_weighs_the_device_against_the_radio(watts, radio, member):
-    pool = Pool(0.2, 0.2, link=radio, policy="energy")
-    pool.auto.power = Power(watts, RADIOS[radio])
+    pool = Pool(0.2, 0.2, link=radio, objective=energy(watts, RADIOS[radio]))
     pool.frames(8)
     assert pool.shares() == {member: 1}
     decision = pool.runs()[0].decision
@@ -156,8 +158,7 @@ def test_energy_weighs_the_device_against_the_radio(watts, radio, member):
 
 
 def test_energy_counts_the_tail_between_launches_that_are_far_apart():
-    pool = Pool(0.3, 0.01, link="lte", policy="energy")
-    pool.auto.power = Power(5, RADIOS["lte"])
+    pool = Pool(0.3, 0.01, link="lte", objective=energy(5, RADIOS["lte"]))
     pool.frames(5)
     assert pool.shares() == {1: 1}
     for _ in range(3):
@@ -167,8 +168,7 @@ def test_energy_counts_the_tail_between_launches_that_are_far_apart():
 
 
 def test_energy_finds_out_that_a_result_packs_well():
-    pool = Pool(0.025, 0.002, link="lte", size=256 * KIB, policy="energy")
-    pool.auto.power = Power(5, RADIOS["lte"])
+    pool = Pool(0.025, 0.002, link="lte", size=256 * KIB, objective=energy(5, RADIOS["lte"]))
     pool.fill(pool.source, 0, pool.size, b"\1\0\0\0")
     pool.refresh = lambda: None
     pool.frames(4)

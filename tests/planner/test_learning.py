@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from outboard.config import store
+from outboard.config import settings, store
 from outboard.driver import costs
 from outboard.planner import guess
 from outboard.planner.learned import VERSION, Estimator, Learned, Record, Sample
@@ -18,7 +18,7 @@ buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 1024)
 source = "kernel void one(global int *a) { a[get_global_id(0)] = 1; }"
 cl.Program(queue.context, source).build().one(queue, (256,), None, buffer)
 cl.enqueue_copy(queue, result := numpy.empty(256, "i"), buffer)
-print(result.sum(), "outboard.planner.plans" in sys.modules)
+print(result.sum(), "outboard.planner.auto" in sys.modules)
 """
 
 
@@ -77,7 +77,7 @@ def test_a_damaged_or_outdated_file_is_set_aside_and_learned_again(stored):
     for content in list(spoiled(stored.read_bytes())):
         stored.write_bytes(content)
         pool = Pool(0.3, 0.01)
-        costs.recall(pool.auto, None)
+        costs.recall(pool.auto, settings.Settings())
         assert stored.with_suffix(".unreadable").read_bytes() == content
         assert pool.frames(3, "total")[-1] < 0.02
         costs.keep(pool.auto)

@@ -64,7 +64,6 @@ class Buffer:
         "homes",
         "id",
         "key",
-        "made",
         "pieces",
         "predictor",
         "size",
@@ -88,8 +87,6 @@ class Buffer:
         """The read-ahead predictor of the last launch that wrote to it."""
         self.written = 0
         """How many bytes the program has written to it, in all."""
-        self.made: Any = None
-        """The planner's own note on the last launch that wrote to it."""
         self.clear()
 
     def clear(self) -> None:

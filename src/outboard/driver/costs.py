@@ -5,17 +5,16 @@ from pathlib import Path
 
 from outboard.config import paths, store
 from outboard.config.settings import Settings
-from outboard.planner.auto.policy import Auto
-from outboard.planner.energy import RADIOS, Power
+from outboard.planner.auto import Auto
 from outboard.planner.interface import Planner
 from outboard.planner.learned import VERSION, Learned
+from outboard.planner.objectives import RADIOS, TIME, energy
 
 
 def recall(auto: Planner, settings: Settings) -> None:
     assert isinstance(auto, Auto)
-    auto.recall(_read())
-    if auto.power:
-        auto.power = Power(settings.watts, RADIOS[settings.radio])
+    saving = settings.policy == "energy"
+    auto.begin(energy(settings.watts, RADIOS[settings.radio]) if saving else TIME, _read())
 
 
 def keep(auto: Planner) -> None:

@@ -1,6 +1,6 @@
 """The engine's side of the conversation with the analyst."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from operator import mod
 from typing import Any
@@ -10,6 +10,7 @@ from msgspec import Struct
 from outboard.engine.builds import Builds
 from outboard.engine.instructions import Ask, Output
 from outboard.engine.journal import Prepared
+from outboard.engine.macros import Macros, Values
 from outboard.engine.member import Member
 from outboard.engine.membership import Membership
 from outboard.planner.interface import Prove, Shares
@@ -33,21 +34,28 @@ class _Study(Struct, eq=False):
     """A program that the analyst has been given. An answer about an older study is ignored."""
 
     program: Program
-    open: bool = True
-    """Whether its summary is still to come."""
+    checked: bool = False
+    """Whether it is known by now if members would make the same code of it."""
+    readable: bool = True
+    """False if no summary will ever come."""
+    kernels: dict[str, bool] = {}
+    """Those that are wanted, each with whether its summary has come."""
     macros: tuple[str, ...] = ()
     """Those that its source tests, and that each member defines for itself."""
-    surveyed: int = 0
-    values: list[dict[str, int | None] | None] = []
-    """How many members have been asked for them, and their answers so far."""
-    deferred: Prove | None = None
-    """The latest proof that was wanted before the summary had come."""
+    deferred: dict[str, Prove] = {}
+    """By kernel, the latest proof that was wanted before its summary had come."""
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return tuple(name for name, done in self.kernels.items() if not done)
 
 
 class _Question(Struct):
     study: _Study
+    names: tuple[str, ...] = ()
+    """The kernels that are to be summarised."""
     kernel: Kernel | None = None
-    """None for a summary."""
+    """The one that is to be proven."""
     key: object = None
     shares: Shares = None
 
@@ -72,55 +80,98 @@ class Analysis:
         self._output = output
         self._studies: dict[Program, _Study] = {}
         self._asked: deque[_Question] = deque()
-        self._busy_since = 0.0
-        self._probes: dict[Member, deque[_Study]] = {}
+        self._busy_since = self._busy_seconds = 0.0
+        self._macros = Macros()
+        self._surveying: list[_Study] = []
+        """Those that wait for members' macros."""
+
+    @property
+    def seconds(self) -> float:
+        """How long the analyst has been busy."""
+        return self._busy_seconds + (self._now() - self._busy_since if self._asked else 0)
 
     # Summaries
 
-    def summarised(self, program: Program) -> bool:
-        """Whether its summary has come, or never will."""
+    def checked(self, program: Program) -> bool | None:
+        """Whether `Program.pinned` is final. None if nobody has asked."""
         study = self._studies.get(program)
-        return not study.open if study else not self.enabled
+        return study.checked if study else None
 
-    def summarise(self, program: Program) -> _Study:
-        """Ask for a program's summary, once."""
+    def summarised(self, kernel: Kernel) -> bool | None:
+        """Whether its summary has come, or never will. None if nobody has asked."""
+        study = self._studies.get(kernel.program)
+        if not self.enabled or (study and not study.readable):
+            return True
+        return study.kernels.get(kernel.name) if study else None
+
+    def check(self, program: Program, *kernels: str) -> _Study:
+        """Find out, once, whether a program is the same code on every member."""
         study = self._studies.get(program)
         if study is None:
-            study = self._studies[program] = _Study(program)
-            if self.enabled and self._provable() and not program.usage.is_il:
-                self._ask(a.Analyse(program.id, program.recipe, None), _Question(study))
+            study = self._studies[program] = _Study(program, kernels=dict.fromkeys(kernels, False))
+            if self.enabled and not program.usage.is_il:
+                self._analyse(study, None)
             else:
                 self._give_up(study)
         return study
 
-    def _provable(self) -> bool:
-        return all(promise.provable(member.description) for member in self._membership.members)
+    def summarise(self, kernel: Kernel) -> _Study:
+        """Ask for a kernel's summary, once."""
+        study = self.check(kernel.program, kernel.name)
+        if study.readable and kernel.name not in study.kernels:
+            study.kernels[kernel.name] = False
+            if study.checked:
+                self._ask_for(study, (kernel.name,))
+        return study
 
-    def _take_summary(self, study: _Study, answer: a.Analysed) -> None:
-        program = study.program
-        program.pinned |= not answer.portable
-        if not answer.kernels and not study.macros:
-            self._give_up(study)
+    def _analyse(self, study: _Study, macros: list[Values] | None) -> None:
+        program, names = study.program, study.wanted
+        question = a.Analyse(program.id, program.recipe, macros, self._widths(), names)
+        self._ask(question, _Question(study, names))
+
+    def _ask_for(self, study: _Study, names: tuple[str, ...]) -> None:
+        self._ask(a.Summarise(study.program.id, names), _Question(study, names))
+
+    def _widths(self) -> tuple[int, ...]:
+        devices = [each.description for each in self._membership.members if each.description]
+        widths: set[Any] = {device.info.get("ADDRESS_BITS", 64) for device in devices}
+        return tuple(sorted(widths)) or (64,)
+
+    def _take_summaries(self, study: _Study, names: tuple[str, ...], answer: a.Analysed) -> None:
+        program, first = study.program, not study.checked
+        study.checked = True
+        if first and not answer.portable:
+            program.pinned, study.readable = True, False
         if answer.parts and not program.parts:
             program.parts = Program(answer.parts)
-        self._close(study, answer.kernels)
-        if study.deferred:
-            self.prove(study.deferred.launch, study.deferred.shares, urgent=False)
-            study.deferred = None
+        study.kernels |= dict.fromkeys((*names, *answer.kernels), True)
+        self._learn(program, answer.kernels)
+        if first and study.readable and study.wanted:
+            self._ask_for(study, study.wanted)
+        for name in names:
+            if wanted := study.deferred.pop(name, None):
+                self.prove(wanted.launch, wanted.shares, urgent=wanted.urgent)
 
     def _give_up(self, study: _Study) -> None:
         """Nothing shows that members would make the same code of it, so it stays on one."""
         devices = [member.description for member in self._membership.members]
-        if len(devices) > 1 and not promise.same_compiler(devices):
+        if not study.checked and len(devices) > 1 and not promise.same_compiler(devices):
             study.program.pinned |= study.program.usage.may_differ
-        self._close(study, {})
+        study.checked, study.readable = True, False
+        self._learn(study.program, {})
 
-    def _close(self, study: _Study, outlines: dict[str, a.Outline]) -> None:
-        study.open, study.program.outlines = False, outlines
-        for kernel in study.program.kernels.values():
-            kernel.learn(outlines.get(kernel.name))
+    def _learn(self, program: Program, outlines: dict[str, a.Outline]) -> None:
+        program.outlines |= outlines
+        for name in outlines.keys() & program.kernels.keys():
+            program.kernels[name].learn(outlines[name])
         self.knowledge += 1
         self.summaries += 1
+
+    def _void(self, study: _Study) -> None:
+        study.program.outlines = {}
+        for kernel in study.program.kernels.values():
+            kernel.learn(None)
+        self._learn(study.program, {})
 
     def discard(self, program: Program) -> None:
         """What is known of its kernels stays true, and a replay may yet use it."""
@@ -129,48 +180,52 @@ class Analysis:
 
     # Members' own macros
 
-    def _survey(self, study: _Study) -> None:
-        program, lacking = study.program, self._builds.promise.lacking
-        members = [e for e in self._membership.usable if not lacking(e.description, program.usage)]
-        study.surveyed = len(members)
-        for member in members:
-            member.outbox.append(m.Probe(study.macros, program.recipe.units[0].options))
-            self._probes.setdefault(member, deque()).append(study)
-        if not members:
-            self._close(study, {})
-
-    def probed(self, member: Member, values: dict[str, int | None] | None) -> None:
-        if not self._probes.get(member):
-            raise m.ProtocolError("it sent macros that nobody asked for")
-        study = self._probes[member].popleft()
-        study.values.append(values and self._builds.promise.macros(values))
-        if len(study.values) == study.surveyed and self._is_current(study):
-            known = [each for each in study.values if each is not None]
-            if len(known) == study.surveyed:
-                self._ask(
-                    a.Analyse(study.program.id, study.program.recipe, known), _Question(study)
-                )
+    def _survey(self) -> None:
+        """Go on with the studies whose macros are known. The others share their probes."""
+        if any(not (question.study.checked or question.study.macros) for question in self._asked):
+            return  # More are about to join them.
+        waiting, self._surveying = filter(self._is_current, self._surveying), []
+        promised, missing = self._builds.promise, defaultdict[tuple[Member, str], set[str]](set)
+        for study in waiting:
+            usage, options = study.program.usage, study.program.recipe.units[0].options
+            members = [
+                e for e in self._membership.usable if not promised.lacking(e.description, usage)
+            ]
+            unknown = {each: self._macros.unknown(each, options, study.macros) for each in members}
+            for member, names in unknown.items():
+                missing[member, options] |= names
+            values = [self._macros.values(each, options, study.macros) for each in members]
+            if any(unknown.values()):
+                self._surveying.append(study)
+            elif members and None not in values:
+                self._analyse(study, [promised.macros(each) for each in values if each is not None])
             else:
                 self._give_up(study)
+        for (member, options), names in missing.items():
+            self._macros.probe(member, options, names)
+
+    def probed(self, member: Member, values: Values | None) -> None:
+        self._macros.answered(member, values)
+        self._survey()
 
     def joined(self) -> None:
         """A summary that rests on members' macros or their width may not hold for a newcomer."""
         for study in list(self._studies.values()):
-            if study.macros or not self._provable():
-                self._close(study, {})
+            if study.macros or len(self._widths()) > 1:
+                self._void(study)
                 self.discard(study.program)
-                self.summarise(study.program)
+                self.check(study.program, *study.kernels)
 
     def left(self, member: Member) -> None:
-        while self._probes.get(member):
-            self.probed(member, None)
+        self._macros.forget(member)
+        self._survey()
 
     # Proofs
 
     def proof(self, launch: Command, shares: Shares) -> a.Proof | None:
         """None if it has not come."""
         kernel, message = launch.form.launch
-        if not self.summarised(kernel.program):
+        if not self.summarised(kernel):
             return None
         if kernel.outline is None:
             return _UNKNOWN
@@ -180,9 +235,9 @@ class Analysis:
 
     def prove(self, launch: Command, shares: Shares, *, urgent: bool) -> None:
         kernel, message = launch.form.launch
-        study = self.summarise(kernel.program)
-        if study.open:
-            study.deferred = Prove(launch, shares)
+        study = self.summarise(kernel)
+        if not self.summarised(kernel):
+            study.deferred[kernel.name] = Prove(launch, shares, urgent)
             return
         key = launch.key()
         if (key, shares) in kernel.proofs or not (urgent or len(self._asked) < _CASUAL_QUESTIONS):
@@ -194,13 +249,18 @@ class Analysis:
         named = filled(message, launch.aliases(), launch.values)
         assert isinstance(named, m.Launch)
         what = (kernel.name, named.arguments, named.offset, named.size, named.group, shares)
-        self._ask(a.Prove(kernel.program.id, *what), _Question(study, kernel, key, shares))
+        self._ask(a.Prove(kernel.program.id, *what), _Question(study, (), kernel, key, shares))
 
     def refine(self, step: Step) -> None:
-        """Ask, while the analyst has time, for proofs that would trim this step's next repeat."""
+        """Ask, while the analyst has time, for proofs that would trim this step's next repeat.
+
+        Where a planner chooses members, it also chooses the kernels that are worth a summary.
+        """
         provable = step.footprint.provable
         while provable and len(self._asked) < _CASUAL_QUESTIONS:
-            self.prove(step.commands[provable.pop()], (), urgent=False)
+            launch = step.commands[provable.pop()]
+            if launch.form.launch[0].outline or not self._builds.lazy:
+                self.prove(launch, (), urgent=False)
 
     # The analyst
 
@@ -216,30 +276,32 @@ class Analysis:
     def receive(self, answer: a.Answer) -> None:
         question, now = self._asked.popleft(), self._now()
         self._output.record(Prepared(None, self._busy_since, now))
+        self._busy_seconds += now - self._busy_since
         self._busy_since = now
         study, kernel = question.study, question.kernel
         if not self._is_current(study):
-            return
-        if isinstance(answer, a.Wanted):
+            pass
+        elif isinstance(answer, a.Wanted):
             study.macros = answer.names
-            self._survey(study)
+            self._surveying.append(study)
         elif isinstance(answer, a.Analysed):
-            self._take_summary(study, answer)
+            self._take_summaries(study, question.names, answer)
         elif kernel:
             _keep(kernel.proofs, (question.key, question.shares), answer)
             if question.shares is not None and not kernel.accesses.get(question.key):
                 _keep(kernel.accesses, question.key, answer.whole)
                 self.knowledge += 1
+        self._survey()
 
     def died(self) -> None:
         """The analyst has gone. The program that it was reading goes without a summary."""
         culprit = self._asked[0].study if self._asked else None
         self._asked.clear()
         for study in list(self._studies.values()):
+            self._void(study)
             if study is culprit:
                 self._give_up(study)
             else:
-                self._close(study, {})
                 del self._studies[study.program]
 
 

@@ -1,6 +1,6 @@
 """Which members may run a step. This is also the planner's view of the pool."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
 
@@ -13,11 +13,12 @@ from outboard.engine.builds import Builds
 from outboard.engine.instructions import Output
 from outboard.engine.member import Member
 from outboard.engine.membership import Membership
-from outboard.engine.states import State
+from outboard.planner.interface import Readiness
 from outboard.protocol import messages as m
 from outboard.protocol.analysis import Proof
 from outboard.work.commands import Command, Form
 from outboard.work.program import Kernel, Program
+from outboard.work.promise import same_compiler
 from outboard.work.steps import Step
 
 _GROUP_ITEMS = 256
@@ -30,22 +31,20 @@ class Eligibility:
         builds: Builds,
         analysis: Analysis,
         lineage: Lineage,
-        backlog: Sized,
         clock: Callable[[], float],
         output: Output,
     ) -> None:
         self.members = membership.members
         self.analysing = analysis.enabled
         self.now = clock
-        self.summarised = analysis.summarised
         self.proof = analysis.proof
+        self.waits = self.read_bytes = 0
         self.changes = 0
         """Rises whenever a member joins or leaves, or a program moves to another."""
         self._membership = membership
         self._builds = builds
         self._analysis = analysis
         self._lineage = lineage
-        self._backlog = backlog
         self._output = output
 
     @property
@@ -57,23 +56,33 @@ class Eligibility:
         return self._lineage.protected
 
     @property
-    def queued(self) -> int:
-        return len(self._backlog)
+    def analysis_seconds(self) -> float:
+        return self._analysis.seconds
+
+    def build_seconds(self, member: int) -> float | None:
+        return self._builds.seconds(self.members[member])
+
+    def summarised(self, kernel: Kernel) -> bool:
+        return bool(self._analysis.summarised(kernel))
 
     def able(self, step: Step) -> list[int]:
+        """If no member is able, this asks for whatever might make one so."""
         template, epoch = step.template, self._epoch()
         if template.able[0] != epoch:
-            if len(self.members) > 1:
-                for program in template.programs:
-                    self._analysis.summarise(program)
             members = self._membership.usable
             for form in dict.fromkeys(template.forms):
                 members = [each for each in members if self._takes(each, form)]
                 members = [each for each in members if self._keeps_promise(each, form)]
             for program in template.programs if len(self.members) > 1 else ():
-                members = self._at_home(program, members)
+                if not self.analysing:
+                    self._analysis.check(program)
+                tied = [member for member in members if self._may_move(program, member)]
+                members = tied if program.pinned and program.last is not None else tied or members
             template.able = (self._epoch(), [member.index for member in members])
-        return [n for n in template.able[1] if _has_room(self.members[n], step.buffers)]
+        able = [n for n in template.able[1] if _has_room(self.members[n], step.buffers)]
+        for member in () if able else self._membership.usable:
+            self.prepare(_kernels(step), member)
+        return able
 
     def _epoch(self) -> int:
         return self.changes + self._builds.changes + self._analysis.summaries
@@ -82,40 +91,77 @@ class Eligibility:
         return not form.kernel or _takes(member, form.kernel, form.launch[1].group)
 
     def _keeps_promise(self, member: Member, form: Form) -> bool:
+        return not form.kernel or self._means_the_same(member, form.kernel)
+
+    def _means_the_same(self, member: Member, kernel: Kernel) -> bool:
         """Whether a kernel means there what the program takes it to mean."""
-        kernel = form.kernel
-        return not kernel or self._builds.promise.may_run(
+        return self._builds.promise.may_run(
             member.description,
             kernel.program.usage,
             kernel.signatures[member.index],
             kernel.outline,
         )
 
-    def _at_home(self, program: Program, members: list[Member]) -> list[Member]:
-        if program.pinned and program.last is not None:
-            return [member for member in members if member.index == program.last]
-        if len(members) < 2 or not self._may_be_pinned(program):
-            return members
-        # Such programs may share a layout that the compiler chooses, so they share a member.
-        homes = [each.last for each in (program, *self._builds) if self._may_be_pinned(each)]
-        home = next((each for each in homes if each is not None), None)
-        return [member for member in members if member.index == home] or members
+    def _may_move(self, program: Program, member: Member) -> bool:
+        """A program that compilers may preprocess differently stays with one compiler."""
+        if program.built.stateful:
+            return program.last in (None, member.index)
+        if not self._may_be_pinned(program):
+            return True
+        # Such programs may share a layout that the compiler chooses, so they share a compiler.
+        launched = [each for each in (program, *self._builds) if each.last is not None]
+        home = next((each.last for each in launched if self._may_be_pinned(each)), None)
+        if home is None or home == member.index:
+            return True
+        return same_compiler([self.members[home].description, member.description])
 
     def _may_be_pinned(self, program: Program) -> bool:
-        return program.pinned or (not self.summarised(program) and program.usage.may_differ)
+        return program.pinned or (not self._analysis.checked(program) and program.usage.may_differ)
+
+    def readiness(self, kernel: Kernel, member: int) -> Readiness:
+        program, there = kernel.program, self.members[member]
+        if program not in self._builds:
+            return Readiness.READY  # It will not be launched again.
+        if there.gone or not there.description:
+            return Readiness.NEVER
+        states = [Readiness.READY if there.ready else Readiness.COMING]
+        if member not in program.answers:
+            states.append(_progress(False if program.sent & there.bit or not there.ready else None))
+        elif member not in kernel.signatures:
+            return Readiness.NEVER
+        elif not self._means_the_same(there, kernel):
+            states.append(_progress(self._analysis.summarised(kernel)))
+        if not self._may_move(program, there):
+            states.append(_progress(program.pinned or self._analysis.checked(program)))
+        return max(states)
+
+    def prepare(self, kernels: Sequence[Kernel], member: Member) -> None:
+        """Ask for the builds and the summaries that keep a member from running these kernels."""
+        for kernel in kernels if member in self._membership.usable else ():
+            program = kernel.program
+            if program not in self._builds:
+                continue
+            if member.index not in program.answers:
+                self._builds.provide(program, member)
+            if member.index in kernel.signatures and not self._means_the_same(member, kernel):
+                self._analysis.summarise(kernel)
+            if len(self.members) > 1 and not self._may_move(program, member):
+                self._analysis.check(program)
 
     def going_to(self, step: Step, member: int) -> None:
         for program in step.template.programs:
+            self._builds.in_use = member
+            if not program.sent >> member & 1:
+                self._builds.provide(program, self.members[member])
             if program.last != member:
                 program.last = member
                 self.changes += 1
 
     def may_come(self, step: Step) -> bool:
         """For a step that no member may run: whether that may yet change."""
-        pooled = len(self.members) > 1
         return self._membership.expected != self._membership.usable or any(
-            self._builds.awaited(program) or (pooled and not self.summarised(program))
-            for program in step.template.programs
+            self._builds.awaited(kernel.program) or self._analysis.summarised(kernel) is False
+            for kernel in _kernels(step)
         )
 
     def refusal(self, step: Step) -> str:
@@ -130,6 +176,15 @@ class Eligibility:
             )
         if not usable:
             return ""
+        if program := form.kernel and form.kernel.program:
+            lacking = [self._builds.promise.lacking(e.description, program.usage) for e in usable]
+            again = "Run the program again."
+            if all(lacking):
+                return f"{what} needs {lacking[0]}, and no device that has it is left. {again}"
+            if program.last is not None and not any(self._may_move(program, e) for e in usable):
+                return (
+                    f"{what} must stay on {self.members[program.last].name}, which is gone. {again}"
+                )
         return (
             f"no device can run {what}: none has built it, allows its work-group size and has "
             "room for its buffers."
@@ -138,18 +193,6 @@ class Eligibility:
     def unsettled(self, step: Step) -> bool:
         expected = self._membership.expected
         return len(self.able(step)) < len(expected) and self.may_come(step)
-
-    def awaited(self, step: Step) -> list[int]:
-        programs = step.template.programs
-        if any(program.pinned and program.last is not None for program in programs):
-            return []
-        return [
-            member.index
-            for member in self.members
-            if member.description
-            and (member.ready or member.state is State.STARTING)
-            and any(member.index not in program.answers for program in programs)
-        ]
 
     def can_run_parts(self, launch: Command, proof: Proof, members: Sequence[int]) -> bool | None:
         kernel, message = launch.form.launch
@@ -166,6 +209,15 @@ class Eligibility:
         return twin is not None and all(
             _takes(self.members[n], twin, message.group) for n in members
         )
+
+
+def _kernels(step: Step) -> list[Kernel]:
+    return list({form.kernel: None for form in step.template.forms if form.kernel})
+
+
+def _progress(answered: bool | None) -> Readiness:
+    """For an obstacle that one answer might remove."""
+    return {None: Readiness.UNASKED, False: Readiness.COMING, True: Readiness.NEVER}[answered]
 
 
 def with_group(command: Command) -> Command:

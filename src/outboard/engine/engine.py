@@ -73,11 +73,16 @@ class Engine:
         budget = lineage_bytes if pool.has_server else 0
         self.lineage = lineage = Lineage(recording=bool(budget))
         self.directory = directory = Directory(members, arena, lineage)
-        self.builds = builds = Builds(pool, arena, cache, clock, out)
+        lazy = policy in ("auto", "energy") and len(members) > 1
+        self.builds = builds = Builds(pool, arena, cache, clock, out, lazy=lazy)
         self.analysis = analysis = Analysis(analyst and pool.has_server, pool, builds, clock, out)
-        self.executor = Executor(directory, lineage, builds, analysis, budget, disk, clock, out)
+        self._eligible = eligible = Eligibility(pool, builds, analysis, lineage, clock, out)
+        self.executor = Executor(
+            directory, lineage, builds, analysis, eligible.prepare, budget, disk, clock, out
+        )
         self._recovery = Recovery(self.executor, builds, out)
-        self._eligible = Eligibility(pool, builds, analysis, lineage, self.backlog, clock, out)
+        self._sealed: Task | None = None
+        """The latest step, until the program has waited for it."""
         self.planner = planner_for(policy, self._eligible)
         self._pooled = len(members) > 1
         self._handlers: dict[type, Callable[[Any], None]] = {
@@ -91,6 +96,7 @@ class Engine:
             e.Build: self._build,
             e.Forget: self._forget,
             e.Flush: self._flush,
+            e.Waited: self._waited,
             e.Received: self._received,
             e.Closed: self._closed,
             e.Answered: self._answered,
@@ -144,10 +150,17 @@ class Engine:
 
     def _seal(self) -> None:
         if self.step.commands:
-            self._submit(Task(*self.step.take(), self.executor.templates))
+            self._sealed = Task(*self.step.take(), self.executor.templates)
+            self._submit(self._sealed)
+
+    def _waited(self, _: e.Waited) -> None:
+        if self._sealed and not self.step.commands:
+            self._sealed.awaited, self._sealed = True, None
+            self._eligible.waits += 1
 
     def _read(self, event: e.Read) -> None:
         self._seal()
+        self._eligible.read_bytes += len(event.target)
         self._submit(Reading(event))
 
     def _write(self, event: e.Write) -> None:
@@ -177,10 +190,12 @@ class Engine:
 
     def _build(self, event: e.Build) -> None:
         self.builds.build(event.program, event.ticket)
-        # Where launches may be split, a summary is wanted by the time that the build ends.
-        if self._pooled and event.program in self.builds:
-            self.analysis.summarise(event.program)
+        self._announce_builds()
         self._send()
+
+    def _announce_builds(self) -> None:
+        while self.builds.succeeded:
+            self.executor.serve(self.planner.built(self.builds.succeeded.pop()))
 
     def _forget(self, event: e.Forget) -> None:
         self._seal()
@@ -217,6 +232,8 @@ class Engine:
     def _advance(self) -> None:
         """Something has happened. Issue whatever was waiting and need wait no longer."""
         self.alarm = self.membership.alarm
+        if self.builds.succeeded:
+            self._announce_builds()
         if self._recovery.rolling_back:
             self.backlog.extendleft(reversed(self._recovery.roll_back() or ()))
         if not self._recovery.rolling_back:

@@ -71,6 +71,10 @@ class Flush(Struct):
     """The program is about to wait, or has gone quiet. This ends a step."""
 
 
+class Waited(Struct):
+    """The program has waited for a command, or would have if that had not ended already."""
+
+
 # Other processes, and time
 
 
@@ -98,5 +102,5 @@ class Alarm(Struct):
 
 
 Event = (Create | Release | Write | Invalidate | Fill | Read | Enqueue | Build | Forget | Flush) | (
-    Received | Closed | Answered | AnalystDied | Alarm
+    Waited | Received | Closed | Answered | AnalystDied | Alarm
 )

@@ -3,7 +3,7 @@
 Builds and macro probes are the exception: they touch no buffer, and go straight to their members.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from outboard.coherence.buffer import UNTOUCHED
 from outboard.coherence.lineage import Lineage
@@ -24,6 +24,7 @@ from outboard.engine.task import Task
 from outboard.engine.writing import Store, Writer
 from outboard.planner import interface as p
 from outboard.protocol import messages as m
+from outboard.work.program import Kernel
 from outboard.work.steps import Templates
 
 Order = Task | Reading | Store | Invalidate | Release | Forget | Check
@@ -37,6 +38,7 @@ class Executor:
         lineage: Lineage,
         builds: Builds,
         analysis: Analysis,
+        prepare: Callable[[Sequence[Kernel], Member], None],
         budget: int,
         disk: Disk,
         clock: Callable[[], float],
@@ -56,6 +58,7 @@ class Executor:
         self.verifier = Verifier(directory, lineage, output)
         self._builds = builds
         self._analysis = analysis
+        self._prepare = prepare
         self._now = clock
         self._has_server = any(member.remote for member in directory.members)
 
@@ -99,6 +102,9 @@ class Executor:
             for span in effect.buffer.within(effect.needs):
                 if span.piece.blob and span.piece.blob.status:
                     return span.piece.blob.status
+        members = {share.member for share in split.schedule.foreseen()}
+        for index in members | {0} if split.backup else members:
+            self._builds.provide(task.template.programs[0], self.directory.members[index])
         self.dispatcher = Dispatcher(
             task, split, self.directory, self.lineage, self.runs, self._now
         )
@@ -140,8 +146,12 @@ class Executor:
             match request:
                 case p.Prove(launch, shares, urgent):
                     self._analysis.prove(launch, shares, urgent=urgent)
+                case p.Summarise(kernel):
+                    self._analysis.summarise(kernel)
+                case p.Prepare(kernels, member):
+                    self._prepare(kernels, members[member])
                 case p.BuildParts(program) if program.parts:
-                    self._builds.build(program.parts)
+                    self._builds.build(program.parts, everywhere=True)
                 case p.Prefetch(member, effects):
                     self.directory.make_valid(members[member], effects)
                 case p.Probe(member, size):

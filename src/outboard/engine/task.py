@@ -34,11 +34,11 @@ class Task(Step):
     def cut(self, lengths: Sequence[int], known: Templates) -> list["Task"]:
         """The same commands as several tasks, none of which has been issued."""
         finished = len(self.commands) - len(self.tickets)
-        tasks = []
+        tasks: list[Task] = []
         for start, end in pairwise(accumulate(lengths, initial=0)):
             tickets = self.tickets[max(start - finished, 0) : max(end - finished, 0)]
             task = Task(self.commands[start:end], tickets, known)
-            task.parent, task.status = self, self.status
+            task.parent, task.place, task.status = self, len(tasks), self.status
             tasks.append(task)
         return tasks
 

@@ -6,7 +6,7 @@ from outboard.planner.interface import Planner, PoolView
 
 def planner_for(policy: str, pool: PoolView) -> Planner:
     if policy in ("auto", "energy") and len(pool.members) > 1:
-        from outboard.planner.auto.policy import Auto  # A sole member never pays for the import.
+        from outboard.planner.auto import Auto  # A sole member never pays for the import.
 
-        return Auto(pool, saving_energy=policy == "energy")
+        return Auto(pool)
     return FixedPlanner(pool, policy)

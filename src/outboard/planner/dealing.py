@@ -1,19 +1,18 @@
 """Which slabs go to whom, and when.
 
 With `Guided`, no prediction has to be right: a member that turns out slow, or whose link sags,
-comes back later and is given less. The first member eats from the front and the others from the
-back, so each of two members ends with one unbroken region.
+comes back later and is given less. The first member takes slabs from the front and the others
+from the back, so each of two members ends with one unbroken region.
 """
 
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from outboard.planner.energy import Power
 from outboard.planner.routes import PIECE_SECONDS, Route
 from outboard.planner.schedule import Chunk, Share
 
-_BITE = 1 / 3
+_FAIR_PART = 1 / 3
 """The part of its fair share of what is left that a member is given at a time."""
 
 _MOST = 1 / 6
@@ -22,7 +21,7 @@ _MOST = 1 / 6
 _BLIND = 1 / 6
 """Of slabs that nobody has timed, a chunk holds at most this part of the member's planned share."""
 
-_FEAR = 6
+_RISK_FACTOR = 6
 """How much worse than guessed a device, or a link, may turn out."""
 
 _GAP = 0.01
@@ -45,11 +44,12 @@ class _Lane:
         self.blind = max(1, int(planned * _BLIND))
         self.given = 0
         up, compute, down = route.stages(0, route.slabs)
-        feared = max(
-            compute * _FEAR ** (not route.timed), max(up, down) * _FEAR ** (not route.link.measured)
+        worst = max(
+            compute * _RISK_FACTOR ** (not route.timed),
+            max(up, down) * _RISK_FACTOR ** (not route.link.measured),
         )
-        risk = feared / max(up, compute, down)
-        self.venture = max(planned / risk, 2) if risk > 1 else math.inf
+        risk = worst / max(up, compute, down)
+        self.allowance = max(planned / risk, 2) if risk > 1 else math.inf
         """The slabs that it may still be given on a guess, before any have come back."""
         self.chunks: deque[Chunk] = deque()
         self.clocks = self._settled = (now + route.ready,) * 3
@@ -71,7 +71,7 @@ class _Lane:
             up, device, down = self._through(self._settled, chunk)
             late = chunk.ended - down
             self._settled = (up + late, device + late, chunk.ended)
-            self.venture = math.inf
+            self.allowance = math.inf
         self.clocks, self.next_news = self._settled, math.inf
         for chunk in chunks:
             self.clocks = up, device, down = self._through(self.clocks, chunk)
@@ -84,9 +84,7 @@ class _Lane:
 class Guided:
     """Chunks that shrink as the range runs out, sized by the latest timings and link rates."""
 
-    def __init__(
-        self, routes: Sequence[Route], planned: dict[int, int], now: float, power: Power | None
-    ) -> None:
+    def __init__(self, routes: Sequence[Route], planned: dict[int, int], now: float) -> None:
         """`planned` has the members that take part, and how many slabs each is expected to run."""
         by_member = {route.member: route for route in routes}
         self._lanes = [
@@ -96,7 +94,6 @@ class Guided:
         self._low, self._high = 0, routes[0].slabs
         self._began = now
         self._long = max(lane.route.curve.whole for lane in self._lanes) > 300 * PIECE_SECONDS
-        self._power = power
         self.last: dict[int, Chunk] = {}
         self.alarm = math.inf
 
@@ -111,21 +108,21 @@ class Guided:
     def chunks(self, now: float) -> Iterator[Chunk]:
         for lane in self._lanes:
             lane.update(now)
-        hungry = self._lanes
-        while hungry:
-            fed = []
-            for lane in hungry:
+        asking = self._lanes
+        while asking:
+            served = []
+            for lane in asking:
                 if self.left and (count := self._portion(lane, now)):
                     low, high = self._next(lane, count)
                     self._low, self._high = (high, self._high) if lane.front else (self._low, low)
                     lane.chunks.append(chunk := Chunk(lane.route.member, low, high, now))
                     self.last[chunk.member] = chunk
                     lane.given += 1
-                    lane.venture -= count
+                    lane.allowance -= count
                     yield chunk
                     lane.update(now)
-                    fed.append(lane)
-            hungry = fed
+                    served.append(lane)
+            asking = served
         # A member that was passed over may be needed after all, if the others run late.
         idle = not all(lane.chunks for lane in self._lanes)
         soonest = min(lane.next_news for lane in self._lanes)
@@ -136,17 +133,12 @@ class Guided:
 
     def _portion(self, lane: _Lane, now: float) -> int:
         """How many slabs a member should be given now."""
-        if len(lane.chunks) >= _DEPTH or lane.venture < 1:
+        if len(lane.chunks) >= _DEPTH or lane.allowance < 1:
             return 0
-        rivals = self._lanes
-        if (power := self._power) and lane.given:
-            rivals = [min(rivals, key=lambda r: r.route.joules(self._low, self._high, power))]
-            if lane not in rivals:
-                return 0
-        offers = {each: self._offer(each, now) for each in rivals}
+        offers = {each: self._offer(each, now) for each in self._lanes}
         own = offers.pop(lane)
         others = list(offers.values())
-        count = self._bite(lane, own, _level([own, *others], self.left))
+        count = self._size(lane, own, _level([own, *others], self.left))
         if not count:
             return 0
 
@@ -162,12 +154,12 @@ class Guided:
         # and no slab that the others would end sooner.
         while count and ending(count) > _level(others, self.left - count + 1):
             count -= 1 + count // 8
-        deserted = not any(each.chunks for each in self._lanes) and own == min(
+        stranded = not any(each.chunks for each in self._lanes) and own == min(
             [own, *others], key=sum
         )
-        return max(count, not lane.given or deserted)
+        return max(count, not lane.given or stranded)
 
-    def _bite(self, lane: _Lane, offer: tuple[float, float], end: float) -> int:
+    def _size(self, lane: _Lane, offer: tuple[float, float], end: float) -> int:
         """The slabs in a member's next chunk, if all members are to be done at `end`."""
         route, (free, pace), span = lane.route, offer, end - self._began
         fewest = route.least if route.exposed else 1
@@ -175,19 +167,19 @@ class Guided:
         least = max(
             2 * (PIECE_SECONDS * max(span, 0)) ** 0.5, route.link.round_trip / 4, fewest * pace
         )
-        seconds = max(min((end - free) * _BITE, _MOST * span), least)
+        seconds = max(min((end - free) * _FAIR_PART, _MOST * span), least)
         if end - free < 1.5 * seconds:
             seconds = end - free
         count = min(max(round(seconds / pace), 1), self.left)
         taken = max(route.stages(*self._next(lane, count)))
         count = min(max(round(count * min(seconds / taken, 2)), 1), self.left)
-        if not any(each.route.curve.charted(*self._next(lane, count)) for each in self._lanes):
+        if not any(each.route.curve.timed_apart(*self._next(lane, count)) for each in self._lanes):
             if len(lane.chunks) >= 2 + route.link.remote:
                 return 0
             blind = min(lane.blind, self.left // 8 + 1) if self._long else lane.blind
             count = min(count, max(blind, min(fewest, 3 * lane.blind)))
-        if lane.venture < math.inf:
-            count = min(count, max(1, int(lane.venture) // (1 if lane.given else 2)))
+        if lane.allowance < math.inf:
+            count = min(count, max(1, int(lane.allowance) // (1 if lane.given else 2)))
         return count
 
     def _offer(self, lane: _Lane, now: float) -> tuple[float, float]:

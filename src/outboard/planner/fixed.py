@@ -11,11 +11,13 @@ from outboard.planner.interface import (
     PoolView,
     Prove,
     Split,
+    Summarise,
     Timing,
     Wait,
     Whole,
 )
 from outboard.planner.schedule import Fixed, Share
+from outboard.work.program import Program
 from outboard.work.steps import Step
 
 _WAIT = Plan(Wait())
@@ -37,8 +39,9 @@ class FixedPlanner:
                 return _WAIT
             if not any(member.remote and member.ready for member in pool.members):
                 return Plan(Fail())
-            if not all(map(pool.summarised, programs)):
-                return _WAIT
+            kernels = [form.kernel for form in step.template.forms if form.kernel]
+            if wanted := [Summarise(each) for each in kernels if not pool.summarised(each)]:
+                return Plan(Wait(), wanted)
             if 0 < self.share < 1 and len(step.commands) > 1:
                 return Plan(Cut([1] * len(step.commands)))
             if 0 < self.share < 1 and len(able) > 1:
@@ -77,6 +80,11 @@ class FixedPlanner:
 
     def idle(self) -> Plan:
         return _WAIT
+
+    def built(self, program: Program) -> Plan:
+        """Where launches must be split, their summaries are wanted as soon as can be."""
+        kernels = program.kernels.values() if self._splitting else ()
+        return Plan(Wait(), [Summarise(kernel) for kernel in kernels])
 
     def timed(self, timing: Timing) -> None:
         pass

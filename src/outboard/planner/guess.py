@@ -28,8 +28,8 @@ class Device(NamedTuple):
     cores: float
 
     @staticmethod
-    def described(member: str, description: Description) -> "Device":
-        info = description.info
+    def described(member: str, description: Description | None) -> "Device":
+        info = description.info if description else {}
         units, kind = info.get("MAX_COMPUTE_UNITS"), info.get("TYPE")
         cores = min(max(units, 1), 1 << 20) if isinstance(units, int) else 1
         key = f"{member}, {info.get('NAME')}, {cores}"

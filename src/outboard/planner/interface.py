@@ -7,6 +7,7 @@ may run a step, and the proofs say how a launch may be split.
 
 import math
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -18,11 +19,22 @@ from outboard.planner.schedule import Backup, Chunk, Schedule
 from outboard.protocol import messages as m
 from outboard.protocol.analysis import Part, Proof
 from outboard.work.commands import Command
-from outboard.work.program import Program
+from outboard.work.program import Kernel, Program
 from outboard.work.steps import Step
 
 Shares = tuple[float, ...] | None
 """The parts that a proof is asked for; see `protocol.analysis.Prove`."""
+
+
+class Readiness(IntEnum):
+    """Whether a member may run a kernel."""
+
+    READY = 0
+    COMING = 1
+    """Perhaps, once it has joined, or a build or a summary has come."""
+    UNASKED = 2
+    """Likewise, after a `Prepare`."""
+    NEVER = 3
 
 
 class MemberView(Protocol):
@@ -65,18 +77,28 @@ class PoolView(Protocol):
         """Whether the job would survive the loss of a server."""
 
     @property
-    def queued(self) -> int:
-        """How many commands or steps wait behind the one in hand."""
+    def waits(self) -> int:
+        """How often the program has waited for a command."""
+
+    @property
+    def read_bytes(self) -> int:
+        """How much it has read."""
+
+    @property
+    def analysis_seconds(self) -> float:
+        """How long the analyst has been busy."""
 
     def now(self) -> float: ...
 
-    def awaited(self, step: Step) -> list[int]:
-        """Members that are starting or building, and may soon be able to run a step."""
+    def readiness(self, kernel: Kernel, member: int) -> Readiness: ...
+
+    def build_seconds(self, member: int) -> float | None:
+        """What a program's build has taken there on average, if it has been given any."""
 
     def unsettled(self, step: Step) -> bool:
         """Whether a member that the policy needs has yet to join, or to build a step's programs."""
 
-    def summarised(self, program: Program) -> bool:
+    def summarised(self, kernel: Kernel) -> bool:
         """Whether its summary has come, or never will."""
 
     def proof(self, launch: Command, shares: Shares) -> Proof | None:
@@ -125,12 +147,25 @@ class Fail(Struct, frozen=True):
 
 
 class Prove(Struct, frozen=True):
-    """Ask for a launch's proof, or first for its program's summary. Asking again costs nothing."""
+    """Ask for a launch's proof, or first for its kernel's summary. Asking again costs nothing."""
 
     launch: Command
     shares: Shares
     urgent: bool = True
     """Other questions are dropped while the analyst is busy."""
+
+
+class Summarise(Struct, frozen=True):
+    """Ask for a kernel's summary. Asking again costs nothing."""
+
+    kernel: Kernel
+
+
+class Prepare(Struct, frozen=True):
+    """Ask for whatever builds and summaries keep a member from running these kernels."""
+
+    kernels: Sequence[Kernel]
+    member: int
 
 
 class BuildParts(Struct, frozen=True):
@@ -151,7 +186,7 @@ class Probe(Struct, frozen=True):
     size: int
 
 
-Request = Prove | BuildParts | Prefetch | Probe
+Request = Prove | Summarise | Prepare | BuildParts | Prefetch | Probe
 
 
 class Plan(Struct, frozen=True):
@@ -184,6 +219,9 @@ class Planner(Protocol):
 
     def idle(self) -> Plan:
         """No step is waiting. The action is a `Wait`."""
+
+    def built(self, program: Program) -> Plan:
+        """The program's build has succeeded. Only the requests count."""
 
     def timed(self, timing: Timing) -> None: ...
 

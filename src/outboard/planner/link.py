@@ -15,37 +15,29 @@ _WINDOW_BYTES = 64 * KIB
 _HANDLING = 0.7e-9
 """Seconds that the two ends of a pipe spend on a byte, however well it packs."""
 
-_NEWS = 1.08
-_UPHEAVAL = 1.5
+_LARGE_CHANGE = 1.5
 _CALM_SECONDS = 5.0
 _BLIP_SECONDS = 0.1
 _RECENT = 32
 _EVIDENCE_BYTES = 4 * KIB
 
 
-class Squeeze:
-    """Bytes on the wire for each byte that one kernel's launches move in one direction."""
+class Compression:
+    """Bytes on the wire for each byte that one working set moves in one direction."""
 
-    __slots__ = ("_plain", "_told", "_wire", "known", "ratio")
+    __slots__ = ("_plain", "_wire", "known", "ratio")
 
     def __init__(self, ratio: float | None = None) -> None:
         self.known = ratio is not None
-        self.ratio = self._told = ratio or 1.0
+        self.ratio = ratio or 1.0
         self._wire = self._plain = 0.0
 
-    def add(self, wire: int, plain: int) -> bool:
-        """True if plans should be made again."""
-        if wire < 0 or plain < 0:
-            return False
-        self._wire += wire
-        self._plain += plain
-        if self._plain < _EVIDENCE_BYTES:
-            return False
-        self.ratio = min(max(self._wire / self._plain, 1e-3), 1.1)
-        if self.known and not _apart(self.ratio, self._told, _NEWS):
-            return False
-        self.known, self._told = True, self.ratio
-        return True
+    def add(self, wire: int, plain: int) -> None:
+        if wire >= 0 and plain >= 0:
+            self._wire += wire
+            self._plain += plain
+        if self._plain >= _EVIDENCE_BYTES:
+            self.known, self.ratio = True, min(max(self._wire / self._plain, 1e-3), 1.1)
 
     def fade(self) -> None:
         if self._plain > 4 * _EVIDENCE_BYTES:
@@ -65,11 +57,11 @@ class Link:
         """When it last carried anything."""
         self.late_at = math.inf
         """From when on the latest launch that uses it is clearly late."""
-        self.squeezes = [Squeeze(), Squeeze()]
+        self._carrying = [Compression(), Compression()]
         """Whose bytes it is carrying, up and down."""
         self._remembered: tuple[float, float, float] | None = None
         self._recent: deque[tuple[float, float, float]] = deque()
-        self._told = (self.up, self.down, self.round_trip)
+        self._steady = (self.up, self.down)
         self._report = m.Link(0, 0, 0, 0, 0, 0, 0)
 
     def recall(self, up: float, down: float, round_trip: float) -> None:
@@ -77,7 +69,7 @@ class Link:
         self.up, self.down, self.round_trip = self._remembered = (up, down, round_trip)
 
     def hear(self, report: m.Link, now: float) -> bool:
-        """Take the courier's latest view. True if plans should be made again."""
+        """Take the courier's latest view. True if a rate has changed much."""
         last, self._report, self.heard_at = self._report, report, now
         self.round_trip = _sane(report.round_trip, 1e-6, 60) or self.round_trip
         up, down = _sane(report.up, 1, 1e12), _sane(report.down, 1, 1e12)
@@ -100,33 +92,32 @@ class Link:
         wire = (report.sent - last.sent, report.received - last.received)
         if max(wire) > _EVIDENCE_BYTES:
             self.used_at = now
-        news = False
-        for squeeze, coded, size in zip(self.squeezes, wire, plain, strict=True):
-            news |= squeeze.add(coded, size)
-        figures = (self.up, self.down, self.round_trip)
-        change = [max(a / b, b / a) for a, b in zip(figures, self._told, strict=True)]
-        if (last.up and change[0] > _UPHEAVAL) or (last.down and change[1] > _UPHEAVAL):
+        for compression, coded, size in zip(self._carrying, wire, plain, strict=True):
+            compression.add(coded, size)
+        rates = zip((self.up, self.down), self._steady, (last.up, last.down), strict=True)
+        changes = [before for new, old, before in rates if _apart(new, old, _LARGE_CHANGE)]
+        if any(changes):
             self.changed_at = now
-        if max(change) > _NEWS:
-            self._told = figures
-        return news or max(change) > _NEWS
+        if changes:
+            self._steady = (self.up, self.down)
+        return bool(changes)
 
-    def carry(self, up: Squeeze | None, down: Squeeze | None) -> None:
+    def carry(self, up: Compression | None, down: Compression | None) -> None:
         """Whose bytes are to go each way, if any."""
-        for way, squeeze in enumerate((up, down) if self.remote else ()):
-            if squeeze:
-                self.squeezes[way] = squeeze
-                squeeze.fade()
+        for way, compression in enumerate((up, down) if self.remote else ()):
+            if compression:
+                self._carrying[way] = compression
+                compression.fade()
 
     def calm(self, now: float) -> bool:
         return self.measured and now - self.changed_at > _CALM_SECONDS
 
-    def up_seconds(self, squeeze: float = 1) -> float:
+    def up_seconds(self, ratio: float = 1) -> float:
         """For one byte."""
-        return squeeze / self.up + _HANDLING if self.remote else 1 / self.up
+        return ratio / self.up + _HANDLING if self.remote else 1 / self.up
 
-    def down_seconds(self, squeeze: float = 1) -> float:
-        return squeeze / self.down + _HANDLING if self.remote else 1 / self.down
+    def down_seconds(self, ratio: float = 1) -> float:
+        return ratio / self.down + _HANDLING if self.remote else 1 / self.down
 
 
 def _sane(value: float, least: float, most: float) -> float:

@@ -28,6 +28,8 @@ class Program:
         """The answer that the program was given."""
         self.answers: dict[int, m.Built] = {}
         """Each member's, by its index."""
+        self.sent = 0
+        """A bit for each member whose present session has been sent it."""
         self.kernels: dict[str, Kernel] = {}
         self.outlines: dict[str, Outline] = {}
         self.parts: Program | None = None

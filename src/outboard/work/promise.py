@@ -67,11 +67,6 @@ def kind(info: Info) -> tuple[int, ...]:
     return (info.get("TYPE", 0) & ~cl.DEVICE_TYPE_DEFAULT,)
 
 
-def provable(device: Description | None) -> bool:
-    """Proofs take `size_t` and pointers to have 64 bits."""
-    return device is None or device.info.get("ADDRESS_BITS", 64) == 64
-
-
 def compiler(info: Info) -> tuple[str, str]:
     return info.get("NAME", ""), info.get("DRIVER_VERSION", "")
 

@@ -1,5 +1,7 @@
 """Noticing that a program reads a kernel's result after each step, to fetch it ahead."""
 
+from typing import Any
+
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.region import Region, size
 
@@ -7,7 +9,7 @@ from outboard.coherence.region import Region, size
 class ReadPredictor:
     """What the program reads of what one kernel writes through one parameter."""
 
-    __slots__ = ("read_at", "read_bytes", "region", "steady", "writes")
+    __slots__ = ("note", "read_at", "read_bytes", "region", "steady", "writes")
 
     def __init__(self) -> None:
         self.writes = 0
@@ -17,6 +19,8 @@ class ReadPredictor:
         self.read_bytes = 0
         self.region: Region = ()
         self.steady = False
+        self.note: Any = None
+        """The planner's own."""
 
     def ahead(self, buffer: Buffer) -> Region:
         """What is likely to be read after the latest write. One miss ends the predictions."""

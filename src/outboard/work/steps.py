@@ -140,7 +140,10 @@ class Templates:
 class Step(Computation):
     footprint: Footprint
     parent: "Step | None" = None
-    """The step that a plan cut this one from."""
+    place = 0
+    """The step that a plan cut this one from, and which of its pieces this is."""
+    awaited = False
+    """Whether the program has waited for it."""
 
     def __init__(self, commands: list[Command], templates: Templates) -> None:
         self.commands = commands

@@ -10,10 +10,12 @@ from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Event
 from outboard.driver.objects.memory import Memory
 from outboard.driver.pool import pool
-from outboard.engine.events import Enqueue
+from outboard.engine.events import Enqueue, Waited
 from outboard.work.commands import Command
 
 queues: Table["Queue"] = registry(cl.INVALID_COMMAND_QUEUE)
+
+_WAITED = Waited()
 
 
 class Queue(Object):
@@ -110,6 +112,7 @@ def wait(event: Event) -> None:
         pool.wait(lambda: event.status <= cl.COMPLETE, event.kind)
     if pool.recorder:
         pool.recorder.awaited(event)
+    pool.give(_WAITED)
     if sharing.is_behind():
         try:
             sharing.catch_up()

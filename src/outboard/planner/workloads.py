@@ -1,18 +1,23 @@
-"""What each slab of one launch's range costs on each device.
+"""What a kernel's launches cost on each device, slab by slab.
 
 Slabs differ when a kernel is irregular, and a device is timed on only some of them. Its own
 timings are never contradicted; another's only lend their outline to the slabs that it has not run.
 """
 
 from itertools import accumulate, groupby
+from math import prod
+from typing import Any
+
+from blake3 import blake3
 
 from outboard.planner.guess import Device
 from outboard.planner.learned import Estimator, Record, Sample
+from outboard.protocol import messages as m
+from outboard.protocol.analysis import Outline, Proof
+from outboard.work.commands import Command, deciding
+from outboard.work.program import Kernel
 
-_NEWS = 0.03
-"""A smaller change in an estimate is not worth planning again for."""
-
-_NOISE_SECONDS = 50e-6
+_WORKLOADS_KEPT = 256
 
 
 class Curve:
@@ -45,7 +50,7 @@ class Curve:
         """Whether it has been timed on some part of the range by itself."""
         return any(0 < grain < len(self._grains) for grain in self._grains)
 
-    def charted(self, low: int, high: int) -> bool:
+    def timed_apart(self, low: int, high: int) -> bool:
         """Whether these slabs have been timed apart from the rest of the range."""
         return all(0 < grain < len(self._grains) for grain in self._grains[low:high])
 
@@ -109,20 +114,30 @@ class Curve:
         return all(self._grains)
 
 
-class Costs:
-    def __init__(
-        self, estimator: Estimator, record: Record, name: str, sample: Sample, slabs: int
-    ) -> None:
-        self.slabs = slabs
+class Workload:
+    """A kernel's launches of one size, with one set of the arguments that steer it."""
+
+    def __init__(self, estimator: Estimator, record: Record, name: str, items: int) -> None:
+        self.record = record
+        self.proof: Proof | None = None
+        """Asked for only once a split could gain."""
+        self.slabs = 1
+        self.splits: Any = None
+        """The splitter's notes on it."""
+        self.seen = False
         self._estimator = estimator
-        self._record = record
         self._name = name
-        self._sample = sample
+        self._sample = record.samples.get(name) or Sample(items, {})
         self._curves: dict[Device, Curve] = {}
-        self._told: dict[Device, float] = {}
-        if before := record.samples.get(name):
-            sample.seconds = before.seconds
-            sample.work = sample.work or before.work
+
+    def learn(self, proof: Proof) -> None:
+        self.proof, self.slabs = proof, len(proof.parts) or 1
+        self._curves = {}
+        if any(proof.work.values()):
+            self._sample.work = proof.work
+
+    def seconds(self, device: Device) -> float:
+        return self.curve(device).whole
 
     def curve(self, device: Device) -> Curve:
         """The same object each time, which later timings keep up to date."""
@@ -130,30 +145,66 @@ class Costs:
         if curve is None:
             curve = self._curves[device] = Curve(self.slabs)
         if not curve.timings:
-            seconds = self._estimator.seconds(self._record, self._name, self._sample, device)
+            seconds = self._estimator.seconds(self.record, self._name, self._sample, device)
             curve.assume(self._guide(curve) or [1.0] * self.slabs, max(seconds, 1e-7))
         return curve
 
-    def observe(self, device: Device, low: int, high: int, seconds: float) -> bool:
-        """Take a timing. True if plans should be made again."""
-        curve = self._curves[device]
+    def observe(self, device: Device, low: int, high: int, seconds: float) -> None:
+        curve = self.curve(device)
         curve.observe(low, high, max(seconds, 1e-7))
         if high - low < self.slabs:
             for each in self._curves.values():
                 if each.timings and not each.complete:
                     outline = each.outline(self._guide(each))
                     each.assume(outline, sum(outline))
-        elif abs(curve.whole - self._told.get(device, -1)) < _NEWS * curve.whole + _NOISE_SECONDS:
-            return False
-        self._told[device] = curve.whole
         for known, each in self._curves.items():
             if each.timings:
                 self._sample.seconds[known.key] = (min(each.whole, 1e9), known.family, known.cores)
-        self._record.remember(self._name, self._sample)
-        for known in self._curves:
+        self._estimator.remember(self.record, self._name, self._sample)
+        for known in self._curves if self.slabs > 1 else ():
             self.curve(known)
-        return True
 
     def _guide(self, follower: Curve) -> list[float] | None:
         others = [each for each in self._curves.values() if each.timings and each is not follower]
         return max(others, key=lambda each: each.timings).outline() if others else None
+
+
+class History:
+    """One kernel in this run. Kernels of equal programs share one."""
+
+    def __init__(self, estimator: Estimator, record: Record) -> None:
+        self.record = record
+        self.expected = record.launches
+        """Its launches in the last run."""
+        self.launches = 0
+        self.compiled = 0
+        """A bit for each member that has been sent it."""
+        self.untimed = 0
+        """Its launches that have gone out on a guess, while no timing has come back."""
+        self.prospect = 0.0
+        """What its launches might have saved so far, had it been analysed."""
+        self.working_set: Any = None
+        self._estimator = estimator
+        self._outline: Outline | None = None
+        self._workloads: dict[object, Workload] = {}
+
+    def workload(self, kernel: Kernel, launch: Command) -> Workload:
+        if kernel.outline and kernel.outline != self._outline:
+            self._outline, self._workloads = kernel.outline, {}
+            self.record.deciding = kernel.outline.deciding
+        message = launch.form.launch[1]
+        if kernel.outline:
+            values = [launch.values[n] for n in deciding(launch.form)]
+            key: object = (message, launch.aliases(), *values)
+        else:  # An earlier run may have found which arguments steer it.
+            places = [n for n, each in enumerate(message.arguments) if type(each) is bytes]
+            steering = zip(places, launch.values, strict=True)
+            values = [value for n, value in steering if n in self.record.deciding]
+            key = (message.size, *values)
+        if (workload := self._workloads.get(key)) is None:
+            if len(self._workloads) >= _WORKLOADS_KEPT:
+                del self._workloads[next(iter(self._workloads))]
+            name = blake3(m.encode([message.size, values])).hexdigest(8)
+            workload = Workload(self._estimator, self.record, name, max(prod(message.size), 1))
+            self._workloads[key] = workload
+        return workload

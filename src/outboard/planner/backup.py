@@ -15,7 +15,7 @@ _GRACE = 1.5
 """A chunk is late after this many times what was predicted, and those seconds."""
 
 
-class Rescue:
+class LocalBackup:
     def __init__(self, routes: Sequence[Route], now: float, stalled: Callable[[int], None]) -> None:
         """The first route is the local member's. `stalled` hears who is given up on."""
         self._local = routes[0]

@@ -1,1 +1,0 @@
-"""`auto` and `energy`: what the planner is told, and how its plans are carried out."""
