@@ -133,7 +133,7 @@ class Recorder:
         self._path = Path(folder, f"{os.getpid()}.recording").absolute()
         self._recorded = Recorded()
         self._began = self._built = time.monotonic()
-        self._last = self._began - time.process_time()  # The program's start counts too.
+        self._last = self._began - time.thread_time()  # The program's start counts too.
         self._waits = 0
         self._blocks: dict[bytes, int] = {}
         self._builds: dict[int, tuple[Build, float]] = {}
