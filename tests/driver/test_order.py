@@ -8,7 +8,9 @@ import pytest
 
 from outboard.cl import constants as c
 from outboard.config.limits import CHUNK_BYTES
-from tests.driver.opencl import EventCallback, fails
+from outboard.driver.pool import pool
+from tests.driver.opencl import Callback, EventCallback, fails
+from tests.machines import until
 
 FAILED_DEPENDENCY = c.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 
@@ -177,3 +179,30 @@ def test_a_null_global_size_succeeds_after_its_dependencies(api, add):
     api.SetUserEventStatus(gate, c.COMPLETE)
     api.WaitForEvents([event])
     assert api.read(buffer) == [1]
+
+
+def test_launches_with_no_event_hold_their_buffers_and_keep_their_order(api, add):
+    buffers, calls = [api.buffer([n]) for n in range(3)], SimpleQueue()
+    destructor = Callback(lambda _, data: calls.put(data))
+    api.SetMemObjectDestructorCallback(buffers[2], destructor, 7)
+    for turn in range(300):
+        api.set(add.kernel, buffers[turn % 3], np.int32(turn))
+        api.EnqueueNDRangeKernel(api.queue, add.kernel, 1, None, [1], None)
+    api.EnqueueCopyBuffer(api.queue, buffers[2], buffers[1], 0, 0, 4)
+    api.ReleaseMemObject(buffers[2])
+    expected = [[sum(range(0, 300, 3))], [2 + sum(range(2, 300, 3))]]
+    assert [api.read(buffer) for buffer in buffers[:2]] == expected
+    assert calls.get(timeout=20) == 7
+
+
+def test_releasing_a_queue_that_is_still_held_sends_nothing(api, add, monkeypatch):
+    flushes = []
+    monkeypatch.setattr(pool, "flush", lambda: flushes.append(True))
+    api.RetainCommandQueue(api.queue)
+    event = add(api.buffer([1]), 1)
+    api.ReleaseCommandQueue(api.queue)
+    assert not flushes
+    until(lambda: api.status(event) == c.COMPLETE)  # The pump sends it all the same.
+    flushes.clear()
+    api.ReleaseCommandQueue(api.queue)
+    assert flushes

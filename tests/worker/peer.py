@@ -31,8 +31,8 @@ class Peer:
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
 
-    def send(self, *commands, **header):
-        self.count += len(commands)
+    def send(self, *commands, count=None, **header):
+        self.count += count or len(commands)
         self.channel.socket.sendall(Frame(m.encode(commands), count=self.count, **header).pack())
 
     def receive(self):
