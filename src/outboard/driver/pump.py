@@ -186,7 +186,7 @@ class Pump:
                 lock.release()
                 time.sleep(2 * _TICK)
                 lock.acquire()
-                if self._leading:
+                if self._leading and self._submissions != seen[0]:  # Another thread gave those.
                     self._turn()
             else:
                 step = self._engine.step

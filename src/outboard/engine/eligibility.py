@@ -1,10 +1,7 @@
 """Which members may run a step. This is also the planner's view of the pool."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from math import prod
-
-from msgspec.structs import replace
 
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.lineage import Lineage
@@ -20,8 +17,6 @@ from outboard.work.commands import Command, Form
 from outboard.work.program import Kernel, Program
 from outboard.work.promise import same_compiler
 from outboard.work.steps import Step
-
-_GROUP_ITEMS = 256
 
 
 class Eligibility:
@@ -218,28 +213,6 @@ def _kernels(step: Step) -> list[Kernel]:
 def _progress(answered: bool | None) -> Readiness:
     """For an obstacle that one answer might remove."""
     return {None: Readiness.UNASKED, False: Readiness.COMING, True: Readiness.NEVER}[answered]
-
-
-def with_group(command: Command) -> Command:
-    """A launch with a work-group size that all members take, since each would choose its own."""
-    kernel, launch = command.form.launch
-    signatures = kernel.signatures.values()
-    required = next((s.required_group for s in signatures if any(s.required_group)), None)
-    most = min([_GROUP_ITEMS, *[signature.group_limit for signature in signatures]])
-    group = required[: len(launch.size)] if required else _dividing(launch.size, most)
-    return Command(Form(kernel, replace(launch, group=group)), command.buffers, command.values)
-
-
-@lru_cache(256)
-def _dividing(size: m.Range, items: int) -> m.Range:
-    group = []
-    for dimension, length in enumerate(size):
-        # Devices that take 256 items in a group take only 64 along the third dimension.
-        most = min(items, length, 64 if dimension == 2 else items)
-        divisors = [n for n in range(1, most + 1) if length % n == 0]
-        group.append(max([n for n in divisors if n % 16 == 0] or divisors))
-        items //= group[-1]
-    return tuple(group)
 
 
 def _takes(member: Member, kernel: Kernel, group: m.Range | None) -> bool:

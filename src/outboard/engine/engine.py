@@ -23,8 +23,9 @@ from outboard.engine import events as e
 from outboard.engine.analysis import Analysis
 from outboard.engine.builds import BuildCache, Builds
 from outboard.engine.directory import Directory
-from outboard.engine.eligibility import Eligibility, with_group
+from outboard.engine.eligibility import Eligibility
 from outboard.engine.executor import Executor, Order
+from outboard.engine.groups import Groups
 from outboard.engine.instructions import Finish, Instruction, Output, Send
 from outboard.engine.journal import Measured
 from outboard.engine.member import Member
@@ -35,13 +36,16 @@ from outboard.engine.recovery import Recovery
 from outboard.engine.task import Task
 from outboard.engine.writing import Store
 from outboard.planner.choice import planner_for
-from outboard.planner.interface import Cut, Split, Wait, Whole
+from outboard.planner.interface import Cut, Plan, Split, Wait, Whole
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
 from outboard.protocol.frames import Frame
 
 _BATCH = 64
 """A member's queue goes out without waiting for a flush once it is this long."""
+
+_WORTH_A_FRAME = 8
+"""A step this long goes out with the read that ends it, while the program gives the next."""
 
 _QUEUED_ORDERS = 1024
 _QUEUED_BYTES = 256 * MIB
@@ -84,6 +88,7 @@ class Engine:
         self._sealed: Task | None = None
         """The latest step, until the program has waited for it."""
         self.planner = planner_for(policy, self._eligible)
+        self._groups = Groups()
         self._pooled = len(members) > 1
         self._handlers: dict[type, Callable[[Any], None]] = {
             e.Create: lambda event: directory.add(event.buffer),
@@ -140,7 +145,7 @@ class Engine:
         command, step = event.command, self.step
         form = command.form
         if self._pooled and form.kernel and form.message.group is None:  # type: ignore[union-attr]
-            command = with_group(command)
+            command = self._groups.choose(command, self.builds.changes)
         if step.ends_before(command):
             self._seal()
             self._send()
@@ -159,9 +164,12 @@ class Engine:
             self._eligible.waits += 1
 
     def _read(self, event: e.Read) -> None:
+        worth_sending = len(self.step.commands) >= _WORTH_A_FRAME
         self._seal()
         self._eligible.read_bytes += len(event.target)
         self._submit(Reading(event))
+        if worth_sending:
+            self._send()
 
     def _write(self, event: e.Write) -> None:
         if self.step.touches(event.buffer):
@@ -199,6 +207,7 @@ class Engine:
 
     def _forget(self, event: e.Forget) -> None:
         self._seal()
+        self._groups = Groups()
         self._submit(event)
 
     def _flush(self, _: e.Flush) -> None:
@@ -291,7 +300,8 @@ class Engine:
             return False
         return self._fail(task, cl.OUT_OF_RESOURCES)
 
-    def _await(self, plan: Any) -> None:
+    def _await(self, plan: Plan) -> None:
+        assert isinstance(plan.action, Wait)
         self.alarm = min(self.alarm, plan.action.until)
 
     def _cut(self, task: Task, lengths: Sequence[int]) -> bool:

@@ -31,7 +31,9 @@ class Form(Struct, frozen=True, cache_hash=True):
         return self.kernel, self.message
 
 
-class Command(Struct, frozen=True, gc=False):
+class Command(Struct, frozen=True, eq=False, gc=False):
+    """A kernel object gives the very same one again while its arguments stay as they are."""
+
     form: Form
     buffers: tuple[Buffer, ...]
     values: tuple[bytes, ...] = ()

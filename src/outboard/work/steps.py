@@ -9,7 +9,7 @@ swap or are made anew, and values that change, still make a repeat.
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, compress, count, islice
 from operator import attrgetter, is_not
-from typing import Any
+from typing import Any, NamedTuple
 
 from outboard.coherence.buffer import Buffer, Effect
 from outboard.coherence.lineage import ENTRY_BYTES, Computation
@@ -17,8 +17,10 @@ from outboard.protocol.analysis import Access
 from outboard.work import footprints
 from outboard.work.commands import Command, deciding
 from outboard.work.footprints import Touch
+from outboard.work.program import Program
 
 _TEMPLATES = 1024
+_EXACT = 64
 _VARIANTS = 8
 """Footprints that a template keeps, for as many sets of the values that decide them."""
 
@@ -60,7 +62,8 @@ class Template:
         self.roles = [tuple(islice(remaining, len(command.buffers))) for command in commands]
         """For each command, the role of each of its buffers."""
         self.programs = list({form.kernel.program: None for form in self.forms if form.kernel})
-        self.repeats = 0
+        self.repeats = -1
+        """How many times it has been found again."""
         self.able: tuple[int, list[int]] = (-1, [])
         """An epoch of the pool, and the members that could then run it if they had room."""
         self.plan: Any = None
@@ -114,12 +117,30 @@ class Template:
         self._find_deciding(commands)
 
 
+class Match(NamedTuple):
+    template: Template
+    buffers: tuple[Buffer, ...]
+    """By role."""
+    values: tuple[bytes, ...]
+
+
 class Templates:
     def __init__(self) -> None:
         self._known: dict[object, Template] = {}
+        self._exact: dict[tuple[Command, ...], Match] = {}
+        """Recent steps by their very commands, which is quicker to look up."""
 
-    def find(self, commands: list[Command]) -> tuple[Template, tuple[Buffer, ...]]:
-        """The commands' template, and their buffers by role."""
+    def find(self, commands: list[Command]) -> Match:
+        exact = tuple(commands)
+        match = self._exact.get(exact)
+        if match is None:
+            if len(self._exact) == _EXACT:
+                self._exact.clear()
+            match = self._exact[exact] = self._match(commands)
+        match.template.repeats += 1
+        return match
+
+    def _match(self, commands: list[Command]) -> Match:
         named = list(chain.from_iterable(map(_buffers, commands)))
         role_of = dict(zip(dict.fromkeys(named), count(), strict=False))
         roles = tuple(map(role_of.__getitem__, named))
@@ -129,12 +150,11 @@ class Templates:
             if len(self._known) == _TEMPLATES:
                 self._known = dict(islice(self._known.items(), _TEMPLATES // 2, None))
             template = self._known[key] = Template(commands, roles)
-        else:
-            template.repeats += 1
-        return template, tuple(role_of)
+        return Match(template, tuple(role_of), tuple(chain.from_iterable(map(_values, commands))))
 
-    def forget(self, program: object) -> None:
+    def forget(self, program: Program) -> None:
         self._known = {k: each for k, each in self._known.items() if program not in each.programs}
+        self._exact.clear()
 
 
 class Step(Computation):
@@ -147,8 +167,7 @@ class Step(Computation):
 
     def __init__(self, commands: list[Command], templates: Templates) -> None:
         self.commands = commands
-        self.template, self.buffers = templates.find(commands)
-        self.values: tuple[bytes, ...] = tuple(chain.from_iterable(map(_values, commands)))
+        self.template, self.buffers, self.values = templates.find(commands)
         self.weight = ENTRY_BYTES + _COMMAND_BYTES * len(commands)
 
     def measure(self, knowledge: int) -> None:

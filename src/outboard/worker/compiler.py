@@ -69,9 +69,9 @@ def may_print(recipe: Recipe) -> bool:
     """For a recipe that has been built."""
     units = [unit for unit in recipe.units if not spirv.is_module(unit.source)]
     texts = [each for u in units for each in (u.source, u.options.encode(), *u.headers.values())]
-    return any(b"printf" in text.spliced(each) for each in texts) or any(
-        module.prints for module in _modules(recipe)
-    )
+    return any(
+        b"printf" in text.code(each) for each in texts if b"printf" in text.spliced(each)
+    ) or any(module.prints for module in _modules(recipe))
 
 
 @contextmanager

@@ -80,6 +80,7 @@ class Session:
             m.Fill: lambda command: self._timed(transfers.fill(self._memory, command)),
             m.Build: self._build,
             m.Forget: self._forget,
+            m.Launch: self._launch,
             m.Probe: self._probe,
         }
 
@@ -88,8 +89,12 @@ class Session:
         poll.register(self._channel, select.POLLIN)
         while True:
             spinner.wait(poll.poll, self._memory.expire_spares())
-            for frame in self._channel.receive():
+            frames = self._channel.receive()
+            for index, frame in enumerate(frames):
                 self._take(frame)
+                # The program may be waiting for that read, and the rest can run while it goes on.
+                if index == 0 and self._queued and type(self._queued[-1].report) is m.Data:
+                    self._settle(self._number)
             self._settle(self._number)
 
     def _take(self, frame: Frame) -> None:
@@ -168,7 +173,7 @@ class Session:
             into[:] = bytes(len(into))
             return None
 
-    def _launch(self, command: m.Launch, site: Site) -> None:
+    def _launch(self, command: m.Launch, site: Site = -1) -> None:
         try:
             kernel = self._programs[command.program][command.kernel]
         except KeyError:

@@ -117,20 +117,19 @@ def clone(handle: int) -> int:
 @unlocked("clSetKernelArg")  # OpenCL leaves it to the program to keep threads off one kernel.
 def set_argument(handle: int, index: int, value: bytes | memoryview | int) -> None:
     kernel = kernels[handle]
-    try:
-        parameter = kernel.signature.parameters[index]
-    except IndexError:
-        raise CLError(cl.INVALID_ARG_INDEX) from None
     if type(value) is bytes:  # The two common cases come first, since programs make many of them.
-        if len(value) == parameter.size > 0:
-            kernel.values[index] = value
-            return
-        if parameter.kind == "buffer" and len(value) == _HANDLE_SIZE:
+        if index in kernel.values:
+            if len(value) == len(kernel.values[index]) > 0:
+                kernel.values[index] = value
+                return
+        elif index in kernel.buffer_parameters and len(value) == _HANDLE_SIZE:
             memory = _find_memory(_unpack_handle(value)[0])
             if type(memory) is Memory and memory.context is kernel.context:
-                kernel.bind(index, memory)
+                if memory is not kernel.memories[index]:
+                    kernel.bind(index, memory)
                 return
-    _set_any(kernel, index, parameter, value)
+    require(index < len(kernel.arguments), cl.INVALID_ARG_INDEX)
+    _set_any(kernel, index, kernel.signature.parameters[index], value)
 
 
 def _set_any(

@@ -27,12 +27,14 @@ Geometry = tuple[Range | None, Range, Range | None]
 class Kernel(Object):
     __slots__ = (
         "_bound",
+        "_command",
         "_forms",
         "_layouts",
-        "_memories",
         "arguments",
+        "buffer_parameters",
         "context",
         "group_limit",
+        "memories",
         "program",
         "signature",
         "values",
@@ -48,19 +50,21 @@ class Kernel(Object):
         self.arguments: list[Argument] = [b"" if p.kind == "value" else _UNSET for p in parameters]
         """As a `Form` has them, without the buffers' ids or the values."""
         self.values = {index: b"" for index, each in enumerate(parameters) if each.kind == "value"}
-        self._memories: list[Memory | None] = [None] * len(parameters)
+        self.buffer_parameters = {n for n, each in enumerate(parameters) if each.kind == "buffer"}
+        self.memories: list[Memory | None] = [None] * len(parameters)
         """The arguments that are memory objects. The kernel does not hold them; a launch does."""
         self._bound: tuple[tuple[Memory, ...], tuple[Buffer, ...]] | None = None
         self._layouts: dict[tuple[Argument, ...], dict[Geometry, Form]] = {}
         self._forms: dict[Geometry, Form] | None = None
         """The launches that have passed their checks with the present `arguments`."""
+        self._command: Command | None = None
         program.kernels += 1
 
     def clone(self) -> "Kernel":
         twin = Kernel(self.program, self.signature)
         twin.arguments = self.arguments.copy()
         twin.values = self.values.copy()
-        twin._memories = self._memories.copy()
+        twin.memories = self.memories.copy()
         return twin
 
     def destroy(self) -> None:
@@ -68,10 +72,9 @@ class Kernel(Object):
         super().destroy()
 
     def bind(self, index: int, memory: Memory | None) -> None:
-        if memory is None or memory is not self._memories[index]:
-            self._memories[index] = memory
-            self._bound = None
-            self.arrange(index, memory.argument if memory else None)
+        self.memories[index] = memory
+        self._bound = None
+        self.arrange(index, memory.argument if memory else None)
 
     def arrange(self, index: int, argument: Argument) -> None:
         """Sets an argument that is part of a launch's form."""
@@ -99,7 +102,15 @@ class Kernel(Object):
                 forms.clear()
             kernel = self.program.executable().kernels[self.signature.name]
             form = forms[asked] = launch_form(kernel, self.arguments, *geometry)
-        return Command(form, buffers, tuple(self.values.values())), held
+        command, values = self._command, tuple(self.values.values())
+        if not (
+            command
+            and command.form is form
+            and command.buffers is buffers
+            and command.values == values
+        ):
+            command = self._command = Command(form, buffers, values)
+        return command, held
 
     def _check_arguments(self) -> dict[Geometry, Form]:
         layout = tuple(self.arguments)
@@ -114,7 +125,7 @@ class Kernel(Object):
         return self._forms
 
     def _gather(self) -> tuple[tuple[Memory, ...], tuple[Buffer, ...]]:
-        held = tuple(filter(None, self._memories))
+        held = tuple(filter(None, self.memories))
         self._bound = held, tuple([memory.storage for memory in held])
         return self._bound
 
