@@ -131,11 +131,11 @@ APPLICATIONS = {
         _hashcat, 0, "results.txt", lambda path: {"password": np.fromfile(path, np.uint8)}
     ),
     # Its sums of energy vary from run to run, and it picks its FFT's kernels by vendor.
-    "openmm": Application(_script("openmm_water.py"), 1e-3, exact=False),
-    "silx": Application(_script("silx_sift.py", pictures=6), 1e-3),
+    "openmm": Application(_script("openmm_water.py"), 1e-4, exact=False),
+    "silx": Application(_script("silx_sift.py", pictures=6)),
     "darktable": Application(
         _darktable,
-        1e-3,
+        1e-4,
         "results.pfm",
         _read_pfm,
         # PoCL 3.1 does not understand the quotes in darktable's own -I option.
@@ -144,15 +144,15 @@ APPLICATIONS = {
     ),
     "gegl": Application(
         _gegl,
-        1e-3,
+        1e-6,
         "results.npy",
         lambda path: {"picture": np.load(path)},
         {"GEGL_USE_OPENCL": "cpu"},
     ),
-    "pyfai": Application(_script("pyfai_rings.py", pictures=20), 1e-3),
-    "reikna": Application(_script("reikna_spectra.py", pictures=6), 1e-3),
-    "lightgbm": Application(_script("lightgbm_trees.py"), 1e-3),
-    "sasmodels": Application(_script("sasmodels_scattering.py"), 1e-3),
+    "pyfai": Application(_script("pyfai_rings.py", pictures=20), 1e-6),
+    "reikna": Application(_script("reikna_spectra.py", pictures=6), 1e-6),
+    "lightgbm": Application(_script("lightgbm_trees.py"), 1e-8),
+    "sasmodels": Application(_script("sasmodels_scattering.py"), 1e-6),
     "boxtree": Application(_script("boxtree_octree.py")),
     "radix-sort": Application(_script("pyopencl_sort.py")),
 }

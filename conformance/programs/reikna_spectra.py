@@ -13,7 +13,8 @@ product = thread.array((len(signal), len(signal)), np.complex64)
 counts, sums = (thread.array(pictures.shape[1:], np.int32) for _ in range(2))
 transform = FFT(signal).compile(thread)
 multiply = MatrixMul(signal, spectrum, product, transposed_b=True).compile(thread)
-scan = Scan(counts, predicate_sum(np.int32), axes=(1,)).compile(thread)
+# Its inclusive scan has a race, and is wrong natively on Intel's runtime.
+scan = Scan(counts, predicate_sum(np.int32), axes=(1,), exclusive=True).compile(thread)
 
 results: dict[str, list[np.ndarray]] = {"spectra": [], "products": [], "sums": []}
 for picture in pictures:
