@@ -1,6 +1,7 @@
 """Faults with real processes: whether results survive them, how soon, and at what price.
 
-schedules   random programs under seeded cuts, stalls, killed workers and killed servers
+schedules   programs under seeded cuts, stalls, killed workers and killed servers
+large       the client's memory while a 4 GiB simulation loses its server
 pauses      the longest pause in a stream of frames, for each kind of fault
 protection  whole programs over loopback, with and without the lineage; the median of seven
 stream      the client's memory over 100,000 frames
@@ -14,7 +15,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from statistics import geometric_mean, median
@@ -22,20 +23,34 @@ from statistics import geometric_mean, median
 import psutil
 
 from benchmarks.harness import ROOT, Command, Rig, parser, table
+from benchmarks.holdings import holdings
 from benchmarks.workloads import ENVIRONMENT, WORKLOADS, output
 from emulator.profiles import Profile
 
 _RANDOM = [sys.executable, ROOT / "tests/programs/random_programs.py"]
+_SURVIVING = [sys.executable, ROOT / "tests/programs/surviving.py"]
 _STREAM = ROOT / "benchmarks/programs/stream.c"
 _STEPS = ROOT / "tests/programs/steps.c"
 _LINK = Profile.steady(400, 400, 1)
 
+SERVE = ["--token-memory", "600 MiB"]
+"""For the schedules' server, so that it refuses the largest job's buffer."""
+
+_JOBS: dict[str, Command] = {
+    "compacted lists": ["frames"],
+    "results of atomics": ["two_runs"],
+    "refused allocations": ["too_large", 700, 2],
+}
+
 
 @contextlib.contextmanager
-def running(rig: Rig, command: Command, policy: str) -> Iterator[subprocess.Popen[str]]:
+def running(
+    rig: Rig, command: Command, policy: str, variables: Mapping[str, str] = {}
+) -> Iterator[subprocess.Popen[str]]:
     """A client behind the rig's link, whose output can be watched."""
     words, env = rig.client(command, policy, linked=True)
-    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, text=True) as process:
+    pipe, env = subprocess.PIPE, env | dict(variables)
+    with subprocess.Popen(words, env=env, stdin=pipe, stdout=pipe, text=True) as process:
         try:
             yield process
         finally:
@@ -48,12 +63,24 @@ def kill_workers(rig: Rig) -> None:
             worker.kill()
 
 
-def run_schedule(rig: Rig, seed: int) -> Counter[str]:
-    """Raises unless a random program prints native's lines. Counts the faults that it met."""
+def run_schedule(rig: Rig, seed: int, other_driver: str = "") -> Counter[str]:
+    """Raises unless a program prints native's lines. Counts the faults that it met."""
     chance = Random(seed)
     policy = chance.choice(["auto", "remote", "remote", "split=0.5"])
-    command = [*_RANDOM, seed, 2, "--bytes", 300_000]
-    expected = rig.run(command).checked().output.splitlines()
+    variables, covered = {}, ["schedules"]
+    if seed % 4 == 3:
+        covered.append(name := [*_JOBS][seed // 4 % len(_JOBS)])
+        command, expected = [*_SURVIVING, *_JOBS[name]], ["now", "right"]
+        policy = "split=1" if name == "refused allocations" else policy
+    else:
+        command = [*_RANDOM, seed, 2, "--bytes", 300_000]
+        expected = rig.run(command).checked().output.splitlines()
+    if chance.random() < 0.5:
+        variables["OUTBOARD_MEMORY"] = "256 KiB"
+        covered.append("small budgets")
+    if chance.random() < 0.5 and other_driver and policy != "remote":
+        variables["OUTBOARD_DEVICE"] = other_driver
+        covered.append("mixed pools")
     faults: dict[str, Callable[[], None]] = {
         "cuts": lambda: rig.link.cut_after(*[int(2 ** chance.uniform(0, 17)) for _ in "ud"]),
         "stalls": lambda: rig.link.stall(chance.uniform(0, 0.5)),
@@ -63,23 +90,27 @@ def run_schedule(rig: Rig, seed: int) -> Counter[str]:
     # One killed worker at most: a launch that is running at two crashes is blamed for them.
     kinds = chance.choices(["cuts", "cuts", "stalls"], k=chance.randint(0, 3))
     kinds += chance.sample(["killed workers", "killed servers"], chance.randint(1, 2))
-    due = dict(zip(chance.sample(range(1, len(expected)), len(kinds)), kinds, strict=True))
+    due = [(chance.randrange(1, len(expected)), kind) for kind in kinds]
     rig.link.shape(_LINK)
     printed: list[str] = []
-    with running(rig, command, policy) as process, ThreadPoolExecutor() as threads:
-        assert process.stdout is not None
+    with running(rig, command, policy, variables) as process, ThreadPoolExecutor() as threads:
+        assert process.stdin is not None and process.stdout is not None
         watchdog = threads.submit(_kill_if_hung, process)
         for line in process.stdout:
             printed.append(line.rstrip("\n"))
-            if len(printed) in due:
+            for kind in [kind for lines, kind in due if lines == len(printed)]:
                 process.send_signal(signal.SIGSTOP)  # Or it would finish before the fault fell.
-                faults[due[len(printed)]]()
+                faults[kind]()
                 process.send_signal(signal.SIGCONT)
+            if line == "now\n":
+                print(file=process.stdin, flush=True)
         watchdog.result()
     rig.link.cut_after()
-    if printed != expected:
-        raise RuntimeError(f"schedule {seed} ({policy}, {due}) differs from native")
-    return Counter(["schedules", *kinds])
+    if "results of atomics" in covered and printed[-1].startswith("error"):
+        covered.append("errors, where two runs differed")
+    elif printed != expected:
+        raise RuntimeError(f"schedule {seed} ({policy}, {variables}, {due}) differs from native")
+    return Counter([*covered, *kinds])
 
 
 def _kill_if_hung(process: subprocess.Popen[str]) -> None:
@@ -90,9 +121,37 @@ def _kill_if_hung(process: subprocess.Popen[str]) -> None:
         raise
 
 
-def schedules(rig: Rig, seeds: range) -> None:
-    seen = sum((run_schedule(rig, seed) for seed in seeds), Counter[str]())
+def schedules(seeds: range, other_driver: str) -> None:
+    with Rig(SERVE) as rig:
+        seen = sum((run_schedule(rig, seed, other_driver) for seed in seeds), Counter[str]())
     table([*seen], [[*seen.values()]])
+
+
+def large(rig: Rig) -> None:
+    def own(process: psutil.Process) -> int:
+        memory = process.memory_info()
+        return int(memory.rss - memory.shared)
+
+    peaks = [0, 0, 0]
+    words, env = rig.client([*_SURVIVING, "simulation", 4096], "remote", linked=False)
+    pipe = subprocess.PIPE
+    with subprocess.Popen(words, env=env, stdin=pipe, stdout=pipe, text=True) as process:
+        assert process.stdout is not None
+
+        def watch() -> None:
+            with contextlib.suppress(OSError, psutil.Error):
+                while process.poll() is None:
+                    now = own(psutil.Process(process.pid)), *holdings(process.pid)
+                    peaks[:] = map(max, peaks, now)
+                    time.sleep(0.01)
+
+        with ThreadPoolExecutor() as threads:
+            threads.submit(watch)
+            process.stdout.readline()
+            rig.restart()
+            result = process.communicate("\n")[0].strip()
+    head = ["result", "the program's own memory, MiB", "shared memory, MiB", "on disk, MiB"]
+    table(head, [[result, *[peak >> 20 for peak in peaks]]])
 
 
 def pauses(rig: Rig) -> None:
@@ -192,14 +251,15 @@ def crowd(rig: Rig, clients: int = 50) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (pauses, protection, stream, crowd)}
+    parts = {part.__name__: part for part in (large, pauses, protection, stream, crowd)}
     options = parser(__doc__, ["schedules", *parts])
     options.add_argument("--seeds", nargs=2, type=int, default=(0, 200), metavar=("FIRST", "END"))
+    options.add_argument("--other-driver", default="", help="the local one in mixed pools")
     chosen = options.parse_args()
     with Rig() as rig:
         for name in chosen.parts:
             if name == "schedules":
-                schedules(rig, range(*chosen.seeds))
+                schedules(range(*chosen.seeds), chosen.other_driver)
             else:
                 parts[name](rig)
 

@@ -145,8 +145,9 @@ class Rig:
     def link(self) -> ShapedLink:
         return self._stack.enter_context(ShapedLink(self.address))
 
-    def restart(self) -> None:
-        """Kill the server, and start another at its address."""
+    def restart(self, env: Mapping[str, str] = {}) -> None:
+        """Kill the server, and start another at its address, with these further variables."""
+        self._server_env |= env
         self._serve += ["--listen", str(self.address)]
         self.server.kill()
         self.server.wait()

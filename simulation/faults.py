@@ -25,6 +25,7 @@ def run_schedule(seed: int) -> Counter[str]:
     chance = Random(seed)
     policy = chance.choice(_POLICIES)
     profile = chance.choice([*PROFILES.values(), _LOOPBACK])
+    budget = chance.choice([128 * MIB, 128 * MIB, 128 * MIB, 128 * KIB, 128 * KIB, 16 * KIB, 0])
     races = chance.random() < 0.5
     orders: dict[object, set[int]] = {}
 
@@ -41,11 +42,10 @@ def run_schedule(seed: int) -> Counter[str]:
 
     local = [] if policy == "remote" else [machine(-6, -4, None, roomy=True)]
     servers = [
-        machine(-7, -4.5, profile, roomy=chance.random() < 0.7 or not (local or index))
+        machine(-7, -4.5, profile, roomy=chance.random() < 0.7 or not (budget and (local or index)))
         for index in range(chance.choice([1, 1, 2]))
     ]
     analysed = policy.startswith("split") or chance.random() < 0.8
-    budget = chance.choice([128 * MIB, 128 * MIB, 128 * KIB, 16 * KIB])
     world = World(
         local + servers, policy, kernels.answer if analysed else None, lineage_bytes=budget
     )
@@ -78,7 +78,9 @@ def run_schedule(seed: int) -> Counter[str]:
         random_program(host, chance, chance.randint(3, 20), races=races)
         world.disk.size = chance.choice([world.disk.size] * 3 + [math.inf])
         when = chance.choice([0.001, 0.02, 0.3]) * chance.expovariate(1)
-        if chance.random() < 0.2:
+        if not budget:  # With no lineage only the link may fail.
+            world.clock.after(when, partial(chance.choice(servers).stall, chance.uniform(0, 30)))
+        elif chance.random() < 0.2:
             crashes += 1
             world.clock.after(when, chance.choice(world.machines).crash)
         else:

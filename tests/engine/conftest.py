@@ -11,8 +11,10 @@ from simulation.world import World
 def pool():
     """Makes a host on a simulated pool: a server on `wifi`, and a local device unless `remote`."""
 
-    def pool(policy="remote", *, analyst=True, vendor=0, servers=1, device=None, **options):
-        machines = [] if policy == "remote" else [Machine(kernels.device(1e-4))]
+    def pool(
+        policy="remote", *, analyst=True, vendor=0, servers=1, device=None, local=None, **options
+    ):
+        machines = [] if policy == "remote" else [Machine(local or kernels.device(1e-4))]
         for _ in range(servers):
             machines.append(Machine(device or kernels.device(1e-7, vendor), PROFILES["wifi"]))
         world = World(machines, policy, kernels.answer if analyst else None, **options)

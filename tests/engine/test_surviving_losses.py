@@ -7,6 +7,7 @@ from outboard.cl import constants as cl
 from outboard.coherence import region
 from outboard.config.limits import KIB, MIB
 from outboard.engine.events import Received
+from outboard.engine.replay import Verifier
 from outboard.protocol import messages as m
 from outboard.protocol.frames import Frame
 from simulation import faults, kernels
@@ -17,8 +18,17 @@ SIZE = 128 * KIB
 
 def test_seeded_fault_schedules_give_no_wrong_result_and_no_hang():
     seen = sum((faults.run_schedule(seed) for seed in range(400)), Counter())
-    for exercised in ("cuts", "stalls", "members lost", "parts", "runs replayed"):
+    for exercised in ("cuts", "stalls", "members lost", "parts", "runs replayed", "spilled"):
         assert seen[exercised] > 50
+    for exercised in ("refused an allocation", "raced differently in a replay"):
+        assert seen[exercised] > 20
+
+
+def test_the_schedules_notice_a_mix_of_two_runs(monkeypatch):
+    monkeypatch.setattr(Verifier, "_lose", lambda *_: None)
+    with pytest.raises(AssertionError, match="no single run"):
+        for seed in range(400):
+            faults.run_schedule(seed)
 
 
 def replace_server(host, vendor):

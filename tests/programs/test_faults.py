@@ -8,7 +8,7 @@ from benchmarks.harness import Rig
 
 @pytest.fixture(scope="module")
 def rig():
-    with Rig() as rig:
+    with Rig(faults.SERVE) as rig:
         yield rig
 
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from outboard.coherence import region
 from outboard.coherence.blob import Blob
 from outboard.coherence.buffer import UNTOUCHED, Buffer, Span
-from outboard.coherence.lineage import Gap, Lineage
+from outboard.coherence.lineage import Computation, Gap, Lineage
 from outboard.coherence.region import Region
 from outboard.coherence.spill import Disk, Spill
-from outboard.config.limits import MIB
+from outboard.config.limits import KIB, MIB
 from outboard.engine.directory import Directory
 from outboard.engine.instructions import Output
+from outboard.engine.member import Member
 from outboard.work.program import Program
 
 TEND_BYTES = 8 * MIB
@@ -20,7 +21,7 @@ _TEND_NANOSECONDS = 250_000_000
 this long."""
 
 _RETRY_SECONDS = 1.0
-"""And this often while the job waits for its protection to return."""
+"""And this often while the job waits for its protection to return, or for room on the disk."""
 
 _CHECKPOINT_SHARE = 0.01
 """The share of a link's time that checkpoints may take, unless the lineage needs one."""
@@ -28,7 +29,13 @@ _CHECKPOINT_SHARE = 0.01
 _RESIDENT_SHARE = 2 / 3
 """Of the budget. The rest is for transfers under way, and for the pages that they reuse."""
 
-_UNKNOWN_RATE = 1e6
+_LOG_SHARE = 1 / 16
+"""Slicing a long log costs more than a checkpoint of this share of its computations' weight."""
+
+_UNMEASURED_BYTES = 64 * KIB
+"""What a link is taken to carry in a round trip, until it has been measured."""
+
+_LOCAL_RATE = 1e8
 _ENTRIES = 8192
 _IDLE_BYTES = 32 * MIB
 
@@ -56,10 +63,11 @@ class Checkpoints:
         self._output = output
         self._checkpointed = clock()
         self._arriving = 0
-        self._arrived = False
+        self._arrived = self._disk_full = False
         self._stateful: set[Program] = set()
         self._idle_bytes = _IDLE_BYTES
-        self._tend_at = self._compact_at = TEND_BYTES
+        self._stride = min(TEND_BYTES, self._limit // 8) or TEND_BYTES
+        self._tend_at = self._compact_at = self._stride
         self._measure_at = self._limit
         """Each is a value of the lineage's `growth`."""
         self._longest = _ENTRIES
@@ -79,14 +87,18 @@ class Checkpoints:
         """Shorten the lineage: by a checkpoint where that is cheap, and otherwise by slicing."""
         lineage = self._lineage
         grown = lineage.growth > self._compact_at or len(lineage.log) > self._longest
-        if self._arrived or not lineage.protected or (not self._checkpoint_if_cheap() and grown):
+        if (
+            self._arrived
+            or not lineage.protected
+            or (not self._checkpoint_if_cheap(grown) and grown)
+        ):
             self.compact()
-        if lineage.growth > self._measure_at and lineage.recording:
+        if lineage.recording and (self._disk_full or lineage.growth > self._measure_at):
             self._fit()
         self._trim()
         lineage.nanoseconds, self._arrived = 0, False
-        self._tend_at = lineage.growth + min(TEND_BYTES, self._limit // 8 or TEND_BYTES)
-        waiting = lineage.recording and not lineage.protected
+        self._tend_at = lineage.growth + self._stride
+        waiting = lineage.recording and (self._disk_full or not lineage.protected)
         self.alarm = self._now() + _RETRY_SECONDS if waiting else math.inf
 
     # Before the program's commands
@@ -118,7 +130,7 @@ class Checkpoints:
         lineage.compact(buffers)
         weight, entries = lineage.weight, sum(entry.weight for entry in lineage.log)
         # A pass takes time for each entry, so a long log is left to grow in proportion.
-        self._compact_at = lineage.growth + max(TEND_BYTES, weight // 4)
+        self._compact_at = lineage.growth + max(self._stride, weight // 4)
         self._longest = len(lineage.log) * 3 // 2 + _ENTRIES
         if self._arriving:
             return
@@ -132,17 +144,28 @@ class Checkpoints:
     def _lacking(self) -> dict[Buffer, Region]:
         return {buffer: buffer.elsewhere() for buffer in self._directory.buffers}
 
-    def _checkpoint_if_cheap(self) -> bool:
+    def _checkpoint_if_cheap(self, grown: bool) -> bool:
+        members, log = self._directory.members, self._lineage.log
         if self._arriving or self._lineage.checks:
             return False
-        members = self._directory.members
-        # What a pinned program has made is no use to another member, but a replay of it is.
-        for program in self._programs:
-            if program.pinned and program.last is not None and members[program.last].remote:
-                return False
-        rate = min(member.link.down for member in members if member.remote) or _UNKNOWN_RATE
+        # What such a program has made is no use to another member, but a replay of it is.
+        if any(member.remote and self.tied(member) for member in members):
+            return False
+        links = [member.link for member in members if member.remote and member.allocated]
+        rates = [link.down or _UNMEASURED_BYTES / (link.round_trip or 1) for link in links]
         seconds = (self._now() - self._checkpointed) * _CHECKPOINT_SHARE
-        return self._checkpoint(self._lacking(), seconds * rate)
+        allowance = seconds * min(rates, default=_LOCAL_RATE)
+        if grown:
+            weight = sum(entry.weight for entry in log if isinstance(entry, Computation))
+            allowance = max(allowance, weight * _LOG_SHARE)
+        return self._checkpoint(self._lacking(), allowance)
+
+    def tied(self, member: Member) -> bool:
+        """Whether it runs a program that another member may compile to different code."""
+        return len(self._directory.members) > 1 and any(
+            program.pinned and program.last == member.index and program.usage.may_differ
+            for program in self._programs
+        )
 
     def _checkpoint(self, lacking: dict[Buffer, Region], allowance: float) -> bool:
         """Download what only members hold, the smallest first. True if all of it is on its way."""
@@ -171,13 +194,15 @@ class Checkpoints:
     def _fit(self) -> None:
         lineage = self._lineage
         resident, coming = lineage.memory()
+        self._disk_full = False
         if resident > self._limit:
             lent = {blob for member in self._directory.members for blob in member.lent}
             room = self.spill.shed(lineage.log, resident - self._limit * 3 // 4, lent)
             if not room:
+                self._disk_full = True
                 self._do_without_disk()
             resident, coming = lineage.memory()
-        self._measure_at = lineage.growth + max(self._limit - resident, self._limit // 8)
+        self._measure_at = lineage.growth + max(self._limit - resident, self._stride)
         for blob in coming:
             assert blob.waiters is not None
             if blob.size >= MIB // 16 and self._landed not in blob.waiters:

@@ -37,7 +37,9 @@ class Recovery:
             alone = any(member.alone in buffer.pieces for buffer in directory.buffers)
             return not (alone or any(member.outstanding()))
         others = [each for each in directory.members if each is not member]
-        return not others or any(self._can_replace(member, other) for other in others)
+        return not others or (
+            any(self._can_replace(member, other) for other in others) and self._may_move(member)
+        )
 
     def _can_replace(self, member: Member, other: Member) -> bool:
         if other.gone or (other.description and other.capacity < member.allocated):
@@ -46,31 +48,37 @@ class Recovery:
             if program.last == member.index:
                 built = program.answers.get(other.index)
                 lacking = self._builds.promise.lacking(other.description, program.usage)
-                if lacking or (built and built.status) or (program.pinned and not self._may_move()):
+                if lacking or (built and built.status):
                     return False
         return True
 
-    def _may_move(self) -> bool:
-        """Whether a program that compiles to other code elsewhere may go on there.
+    def _may_move(self, member: Member) -> bool:
+        """Whether its programs may go on elsewhere, though they compile to other code there.
 
-        Its forms may lay out their private data differently. So each byte that the new one could
+        Their forms may lay out their private data differently. So each byte that a new one could
         meet must be one that the program has written or read, or that the replay makes anew.
         """
+        if not self._executor.checkpoints.tied(member):
+            return True
+        if self._lineage.checks:
+            return False
         log = sliced(self._lineage.log, self._directory.buffers)
         known = [each for each in log if isinstance(each, Known) and not each.blob.seen]
         remade = {each.blob for each in known if each.made or each.blob.waiters is not None}
         return all(each.blob in remade for each in known)
 
     def _unpin(self, member: Member) -> None:
-        pinned = [each for each in self._builds if each.pinned and each.last == member.index]
-        if pinned and self._lineage.protected and not self._lineage.checks and self._may_move():
-            for program in pinned:
-                program.last = None
-        elif pinned:
+        if not self._lineage.protected:
+            return
+        if not self._may_move(member):
             self._output.cause = (
-                f"a program compiles to different code on each device, and its data is in the form "
+                "a program compiles to different code on each device, and its data is in the form "
                 f"that {member.name} gave it, so it cannot move. Run the program again."
             )
+            return
+        for program in self._builds:
+            if program.pinned and program.last == member.index:
+                program.last = None
 
     def lose(self, member: Member, *, crashed: bool) -> None:
         executor, directory = self._executor, self._directory

@@ -200,7 +200,9 @@ class Verifier:
 
 def has_atomics(task: Task) -> bool:
     kernels = [form.kernel for form in task.template.forms if form.kernel]
-    return any(b"atom" in kernel.program.encoded for kernel in kernels)
+    return any(
+        each.outline.atomic if each.outline else b"atom" in each.program.encoded for each in kernels
+    )
 
 
 def _spans(downloads: list[Known], wanted: Region) -> list[Span]:
