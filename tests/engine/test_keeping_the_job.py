@@ -183,7 +183,7 @@ def test_it_is_an_error_only_for_the_launch_that_fits_nowhere(pool):
 @pytest.fixture
 def pinned(pool):
     """A program with an #ifdef that the members settle differently, at work on the server."""
-    host = pool("auto", device=kernels.device(1e-8))
+    host = pool("auto", device=kernels.device(1e-8, name="another"))
     host.program.pinned, host.program.last = True, 1
     host.program.usage.may_differ = True
     return host, simulate(host, 64 * KIB)

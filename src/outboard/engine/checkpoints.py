@@ -1,7 +1,7 @@
 """Keeping the lineage within its budget, a replay of it short, and the job protected."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from outboard.coherence import region
 from outboard.coherence.blob import Blob
@@ -12,7 +12,7 @@ from outboard.coherence.spill import Disk, Spill
 from outboard.config.limits import KIB, MIB
 from outboard.engine.directory import Directory
 from outboard.engine.instructions import Output
-from outboard.engine.member import Member
+from outboard.engine.ties import Ties
 from outboard.work.program import Program
 
 TEND_BYTES = 8 * MIB
@@ -45,7 +45,7 @@ class Checkpoints:
         self,
         directory: Directory,
         lineage: Lineage,
-        programs: Iterable[Program],
+        ties: Ties,
         budget: int,
         disk: Disk,
         clock: Callable[[], float],
@@ -57,7 +57,7 @@ class Checkpoints:
         self._directory = directory
         self._arena = directory.arena
         self._lineage = lineage
-        self._programs = programs
+        self._ties = ties
         self._limit = int(budget * _RESIDENT_SHARE)
         self._now = clock
         self._output = output
@@ -146,10 +146,7 @@ class Checkpoints:
 
     def _checkpoint_if_cheap(self, grown: bool) -> bool:
         members, log = self._directory.members, self._lineage.log
-        if self._arriving or self._lineage.checks:
-            return False
-        # What such a program has made is no use to another member, but a replay of it is.
-        if any(member.remote and self.tied(member) for member in members):
+        if self._arriving or self._lineage.checks or self._ties.forbid_checkpoints():
             return False
         links = [member.link for member in members if member.remote and member.allocated]
         rates = [link.down or _UNMEASURED_BYTES / (link.round_trip or 1) for link in links]
@@ -159,13 +156,6 @@ class Checkpoints:
             weight = sum(entry.weight for entry in log if isinstance(entry, Computation))
             allowance = max(allowance, weight * _LOG_SHARE)
         return self._checkpoint(self._lacking(), allowance)
-
-    def tied(self, member: Member) -> bool:
-        """Whether it runs a program that another member may compile to different code."""
-        return len(self._directory.members) > 1 and any(
-            program.pinned and program.last == member.index and program.usage.may_differ
-            for program in self._programs
-        )
 
     def _checkpoint(self, lacking: dict[Buffer, Region], allowance: float) -> bool:
         """Download what only members hold, the smallest first. True if all of it is on its way."""

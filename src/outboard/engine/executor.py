@@ -21,6 +21,7 @@ from outboard.engine.reading import Reader, Reading
 from outboard.engine.replay import Check, Refetch, Reorder, Verifier, Verify
 from outboard.engine.runs import Runs
 from outboard.engine.task import Task
+from outboard.engine.ties import Ties
 from outboard.engine.writing import Store, Writer
 from outboard.planner import interface as p
 from outboard.protocol import messages as m
@@ -48,7 +49,8 @@ class Executor:
         self.directory = directory
         self.lineage = lineage
         self.templates = Templates()
-        self.checkpoints = Checkpoints(directory, lineage, builds, budget, disk, clock, output)
+        self.ties = Ties(directory, lineage, builds, analysis)
+        self.checkpoints = Checkpoints(directory, lineage, self.ties, budget, disk, clock, output)
         self.runs = Runs(directory, clock, output)
         self.writer = Writer(directory, bypass)
         self.dispatcher: Dispatcher | None = None

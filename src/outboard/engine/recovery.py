@@ -38,7 +38,8 @@ class Recovery:
             return not (alone or any(member.outstanding()))
         others = [each for each in directory.members if each is not member]
         return not others or (
-            any(self._can_replace(member, other) for other in others) and self._may_move(member)
+            any(self._can_replace(member, other) for other in others)
+            and self._executor.ties.may_leave(member)
         )
 
     def _can_replace(self, member: Member, other: Member) -> bool:
@@ -52,34 +53,6 @@ class Recovery:
                     return False
         return True
 
-    def _may_move(self, member: Member) -> bool:
-        """Whether its programs may go on elsewhere, though they compile to other code there.
-
-        Their forms may lay out their private data differently. So each byte that a new one could
-        meet must be one that the program has written or read, or that the replay makes anew.
-        """
-        if not self._executor.checkpoints.tied(member):
-            return True
-        if self._lineage.checks:
-            return False
-        log = sliced(self._lineage.log, self._directory.buffers)
-        known = [each for each in log if isinstance(each, Known) and not each.blob.seen]
-        remade = {each.blob for each in known if each.made or each.blob.waiters is not None}
-        return all(each.blob in remade for each in known)
-
-    def _unpin(self, member: Member) -> None:
-        if not self._lineage.protected:
-            return
-        if not self._may_move(member):
-            self._output.cause = (
-                "a program compiles to different code on each device, and its data is in the form "
-                f"that {member.name} gave it, so it cannot move. Run the program again."
-            )
-            return
-        for program in self._builds:
-            if program.pinned and program.last == member.index:
-                program.last = None
-
     def lose(self, member: Member, *, crashed: bool) -> None:
         executor, directory = self._executor, self._directory
         runs, blobs = member.outstanding()
@@ -88,7 +61,11 @@ class Recovery:
                 task.crashes += 1
                 if task.crashes >= CRASHES:
                     task.status = cl.OUT_OF_RESOURCES
-        self._unpin(member)
+        if self._lineage.protected and not executor.ties.leave(member):
+            self._output.cause = (
+                "a program compiles to different code on each device, and its data is in the form "
+                f"that {member.name} gave it, so it cannot move. Run the program again."
+            )
         member.reset()
         orphans = directory.disown(member)
         if not (runs or blobs or orphans or executor.dispatcher):
