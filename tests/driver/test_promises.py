@@ -71,7 +71,7 @@ def test_a_pool_that_cannot_compile_opencl_c_3_is_no_3_0_device(device):
     old = device(VERSION="OpenCL 1.2", OPENCL_C_ALL_VERSIONS="")
     for members, level in (([device()], "3.0"), ([device(), old], "1.2")):
         pooled = description.merge_info(members, sole_server=False)
-        assert pooled["VERSION"] == f"OpenCL {level} Outboard"
+        assert pooled["VERSION"].startswith(f"OpenCL {level} Outboard")
         assert pooled["NUMERIC_VERSION"] == pooled["OPENCL_C_ALL_VERSIONS"][-1][1]
 
 
@@ -119,6 +119,15 @@ def test_a_device_that_is_not_the_one_named_is_refused(device):
 )
 def test_the_drivers_version_is_a_shorter_form_of_the_real_one(device, real, shown):
     assert description.merge_info([device(DRIVER_VERSION=real)], True)["DRIVER_VERSION"] == shown
+
+
+def test_pools_that_a_program_would_tune_differently_for_have_different_versions(device):
+    def versions(**answers):
+        pooled = description.merge_info([device(**answers)], sole_server=False)
+        return {pooled["VERSION"], pooled["DRIVER_VERSION"]}
+
+    assert versions() == versions(GLOBAL_MEM_SIZE=1 << 30)
+    assert not versions() & (versions(LOCAL_MEM_SIZE=1 << 15) | versions(TYPE=c.DEVICE_TYPE_GPU))
 
 
 def test_only_a_hardware_makers_platform_lends_its_vendor(device):

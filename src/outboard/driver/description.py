@@ -2,6 +2,7 @@
 
 import re
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from operator import and_
@@ -12,7 +13,7 @@ from outboard.cl import constants as cl
 from outboard.cl import extensions
 from outboard.cl.formats import pixel_size
 from outboard.protocol.messages import Description
-from outboard.work.promise import features
+from outboard.work.promise import compiler, features
 
 PLATFORM_VERSION = f"OpenCL 3.0 Outboard {VERSION}"
 
@@ -65,6 +66,9 @@ _FLOORS = {
 
 _USUAL_MEGAHERTZ = 3000
 """For a driver that does not know its clock."""
+
+# Some drivers derive these from the load of the moment.
+_UNSTEADY = ("GLOBAL_MEM_SIZE", "MAX_MEM_ALLOC_SIZE", "MAX_CLOCK_FREQUENCY")
 
 # These need calls that the driver does not have.
 _ABSENT_FEATURES = ("__opencl_c_pipes", "__opencl_c_device_enqueue")
@@ -132,7 +136,9 @@ def merge_info(
 
     pooled |= _languages(infos, features(pooled))
     level = "3.0" if pooled["NUMERIC_VERSION"] == version(3, 0) else "1.2"
-    return pooled | _identity(strongest if named else None, level)
+    return pooled | (
+        _members_names(strongest, level) if named else _own_names(pooled, strongest, level)
+    )
 
 
 def _arithmetic(present: list[dict[str, Any]], strongest: dict[str, Any]) -> dict[str, Any]:
@@ -190,12 +196,22 @@ def strength(info: dict[str, Any]) -> tuple[bool, int]:
     return is_gpu, info["MAX_COMPUTE_UNITS"] * (info["MAX_CLOCK_FREQUENCY"] or _USUAL_MEGAHERTZ)
 
 
-def _identity(info: dict[str, Any] | None, level: str) -> dict[str, Any]:
-    """The names of a member, or Outboard's own. A person can tell from the versions which it is."""
+def _own_names(pooled: dict[str, Any], strongest: dict[str, Any], level: str) -> dict[str, Any]:
+    """Programs cache the kernels that they chose under these names, so each pool has a version."""
+    steady = sorted(item for item in pooled.items() if item[0] not in _UNSTEADY)
+    digest = f"{zlib.crc32(repr((compiler(strongest), steady)).encode()):08x}"
+    return {
+        **dict.fromkeys(("NAME", "VENDOR", "PLATFORM_VENDOR"), "Outboard"),
+        "VENDOR_ID": 0,
+        "VERSION": f"OpenCL {level} Outboard {digest}",
+        "DRIVER_VERSION": f"{VERSION}+{digest}",
+        "PLATFORM_VERSION": PLATFORM_VERSION,
+    }
+
+
+def _members_names(info: dict[str, Any], level: str) -> dict[str, Any]:
+    """A person can still tell from the versions that it is Outboard."""
     own = {"VERSION": f"OpenCL {level} Outboard", "PLATFORM_VERSION": PLATFORM_VERSION}
-    if info is None:
-        names = dict.fromkeys(("NAME", "VENDOR", "PLATFORM_VENDOR"), "Outboard")
-        return {**own, **names, "VENDOR_ID": 0, "DRIVER_VERSION": VERSION}
     for name in own:
         if rest := re.sub(r"^OpenCL \S+", "", info.get(name, "")).strip():
             own[name] += f" / {rest}"
