@@ -339,13 +339,13 @@ class _Writer:
         self.names.append(k)
         body = self.block(depth - 1)
         self.in_loop = outer
-        return f"int {k} = {start}, {k}0 = {k}; " + self.draw.choice([
-            f"for (; {k} < {k}0 + {trips}; {k}++) {body}",
+        return f"int {k} = {start}, {k}_0 = {k}; " + self.draw.choice([
+            f"for (; {k} < {k}_0 + {trips}; {k}++) {body}",
             f"for ({k} = 0; {k} != {trips}; ++{k}) {body}",
             f"for ({k} = {trips}; {k} >= 0; {k} -= 2) {body}",
             f"for ({k} = 1; {k} <= {trips}; {k} *= 2) {body}",
-            f"while ({k}++ < {k}0 + {trips}) {body}",
-            f"do {body} while (({k} += 3) < {k}0 + 2 * {trips});",
-            f"LOOP(, {k} < {k}0 + {trips}, {k}++) {body}",
-            f"for (EVER) {{ if (--{k} < {k}0 - {trips}) break; {body} }}",
+            f"while ({k}++ < {k}_0 + {trips}) {body}",
+            f"do {body} while (({k} += 3) < {k}_0 + 2 * {trips});",
+            f"LOOP(, {k} < {k}_0 + {trips}, {k}++) {body}",
+            f"for (EVER) {{ if (--{k} < {k}_0 - {trips}) break; {body} }}",
         ])  # fmt: skip
