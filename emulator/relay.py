@@ -71,6 +71,9 @@ class _Flow:
         self.source, self.sink, self.direction, self.opens = source, sink, direction, opens
         self.pieces: deque[tuple[float, int, bytes]] = deque()
         """Arrival time, chain and bytes. No bytes mark the end of the stream."""
+        self.chain = 0
+        """The most crossings that led to a piece that it delivered. Each connection has its own."""
+        self.opposite = self
         self.blocked = False
         self.ended = False
 
@@ -204,6 +207,9 @@ class ShapedLink:
         _narrow(server, self._down)
         opens = self._now() + self._up.line.delay + self._down.line.delay
         flows = [_Flow(client, server, self._up, opens), _Flow(server, client, self._down, opens)]
+        flows[0].opposite, flows[1].opposite = flows[1], flows[0]
+        flows[1].chain = self._down.chain
+        flows[0].chain = self._down.chain - 1
         self._flows += flows
         if self.refusing or server.connect_ex(self.target):
             self._reset(flows)
@@ -224,7 +230,7 @@ class ShapedLink:
             data = b""
         flow.ended = not data
         now = self._now()
-        chain = self._down.chain + 1 if direction is self._up else self._up.chain + 1
+        chain = flow.opposite.chain + 1
         for at in range(0, len(data) or 1, size):
             piece = data[at : at + size]
             flow.pieces.append((direction.line.send(now, len(piece)), chain, piece))
@@ -245,7 +251,7 @@ class ShapedLink:
             except BlockingIOError:
                 sent = 0
             direction.delivered += sent
-            direction.chain = max(direction.chain, chain)
+            flow.chain, direction.chain = chain, max(direction.chain, chain)
             if direction.delivered >= direction.cut_at:
                 self._up.cut_at = self._down.cut_at = math.inf
                 self._cut()

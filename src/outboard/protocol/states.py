@@ -16,7 +16,7 @@ class Event(Enum):
     CUT = auto()
     """The connection was closed or reset."""
     QUIET = auto()
-    """The server has owed a sign of life for a second."""
+    """The server has owed a sign of life for a second or two."""
     SILENT = auto()
     """The peer has said nothing for so long that it may be gone."""
     CLOSE = auto()

@@ -172,12 +172,16 @@ class _ClientSession:
             else:
                 self._greet(result)
 
+    def _is_quiet(self) -> bool:
+        """Whether an answer is overdue. A distant server's take longer."""
+        return self._end.silence > _QUIET_SECONDS + min(2 * self._end.round_trip, _QUIET_SECONDS)
+
     def _check_time(self) -> None:
         self._end.tick()
-        now, silence, connection = time.monotonic(), self._end.silence, self._pipe.connection
-        if silence > self._patience:
+        now, quiet, connection = time.monotonic(), self._is_quiet(), self._pipe.connection
+        if self._end.silence > self._patience:
             self._on(Event.SILENT)
-        elif silence > _QUIET_SECONDS:
+        elif quiet:
             self._on(Event.QUIET)
         age = now - self._entered
         if self._state is Client.STARTING and age > min(2.0, self._patience / 2):
@@ -187,7 +191,7 @@ class _ClientSession:
                 self._unreached(reasons.unreachable(self._address, TimeoutError()))
         elif self._state is Client.CLOSING and age > _CLOSING_SECONDS:
             self._on(Event.OVER)
-        wanted = self._state is not Client.ENDED and (not connection or silence > _QUIET_SECONDS)
+        wanted = self._state is not Client.ENDED and (not connection or quiet)
         if wanted and now >= self._dial_at:
             self._dial_at = now + max(_QUIET_SECONDS, self._pause)
             self._dialler.dial()
@@ -205,7 +209,7 @@ class _ClientSession:
         # The old connection may have woken up, or a newer one may still be awaiting its welcome.
         fresh = now - self._attached < max(_QUIET_SECONDS, 3 * dialled.round_trip)
         if (
-            self._pipe.connection and (fresh or self._end.silence < _QUIET_SECONDS)
+            self._pipe.connection and (fresh or not self._is_quiet())
         ) or dialled.fingerprint == self._referrer:
             dialled.connection.close()
         elif dialled.fingerprint != self._token.fingerprint:
