@@ -6,6 +6,7 @@ import pytest
 from outboard.cl import constants as c
 from outboard.coherence import region as regions
 from outboard.protocol import messages as m
+from outboard.protocol.frames import Frame
 from tests.worker.peer import Peer
 
 SIZE = 4096
@@ -74,7 +75,7 @@ def test_a_room_is_answered_after_the_done_for_what_came_before(worker):
     worker.send(m.Fill(number, 0, 4, b"x"), m.Read(number, (0, size)), at=size, room=size, key=9)
     *_, before, payload, after = worker.frames()
     assert (before.count, before.payload, after.count) == (worker.count - 1, 0, worker.count)
-    assert payload == (m.encode([m.Data(None)]), size, size, 0, worker.count - 1, 9, 0)
+    assert payload == Frame(m.encode([m.Data(None)]), size, size, 0, worker.count - 1, 9, 0)
     assert worker.memory[size : 2 * size] == b"xxxx" + data[4:]
 
 

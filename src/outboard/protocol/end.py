@@ -158,7 +158,7 @@ class End(ABC):
         self._put(Report(0, 0.0, self.meter.rate, lag, bytes(padding), *codecs))
 
     def _put_frame(self, frame: Frame) -> None:
-        body, at, size, room, count, key, element = frame
+        body, size, count = frame.body, frame.payload, frame.count
         length, rate = len(body), self._coding_rate
         self._waiting_bytes -= length + 256
         self.plain_sent += length + size
@@ -166,14 +166,15 @@ class End(ABC):
         if size:
             if size > MESSAGE_BYTES:
                 raise ProtocolError("a payload is past the limit on message size")
-            data = self.arena.slice(at, size)
-            payload = self.encoder.payload(data, key, element, rate)
+            data = self.arena.slice(frame.at, size)
+            payload = self.encoder.payload(data, frame.key, frame.element, rate)
             self._put(
                 DataRecord(0, 0.0, body, count, deflated, payload), data if raw(payload) else None
             )
             self._payload_sent(frame, payload)
-        elif room:
-            self._put(DataRecord(0, 0.0, body, count, deflated, None, room, key, element))
+        elif frame.room:
+            room = frame.room, frame.key, frame.element
+            self._put(DataRecord(0, 0.0, body, count, deflated, None, *room))
         else:
             self._put(DataRecord(0, 0.0, body, count, deflated))
 

@@ -9,7 +9,8 @@ Everything that a courier needs is in the header, so it never has to decode a bo
 """
 
 import struct
-from typing import NamedTuple
+
+import msgspec
 
 from outboard.config.limits import MESSAGE_BYTES
 from outboard.protocol.messages import ProtocolError
@@ -17,14 +18,14 @@ from outboard.protocol.messages import ProtocolError
 _HEADER = struct.Struct("<IQIIIQB")
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct, frozen=True, gc=False):
     body: bytes
     at: int = 0
     """Where the payload or the room lies in shared memory."""
     payload: int = 0
     room: int = 0
     """Their sizes. At most one is not 0."""
-    count: int = 0  # type: ignore[assignment]
+    count: int = 0
     """With commands: the number of the last one. With replies: the count of the latest `Done`."""
     key: int = 0
     """Equal for transfers of the same bytes of the same buffer, which tend to be alike; or 0."""
@@ -32,7 +33,11 @@ class Frame(NamedTuple):
     """The size of the scalars that kernels see in those bytes, or 0 if unknown."""
 
     def pack(self) -> bytes:
-        return _HEADER.pack(len(self.body), *self[1:]) + self.body
+        body = self.body
+        header = _HEADER.pack(
+            len(body), self.at, self.payload, self.room, self.count, self.key, self.element
+        )
+        return header + body
 
 
 class FrameReader:
@@ -44,9 +49,9 @@ class FrameReader:
     def feed(self, data: bytes) -> list[Frame]:
         pending = self._pending
         if not pending and len(data) >= _HEADER.size:
-            fields = _HEADER.unpack_from(data)
-            if _HEADER.size + fields[0] == len(data):  # The usual case: exactly one frame.
-                return [Frame(data[_HEADER.size :], *fields[1:])]
+            length, at, payload, room, count, key, element = _HEADER.unpack_from(data)
+            if _HEADER.size + length == len(data):  # The usual case: exactly one frame.
+                return [Frame(data[_HEADER.size :], at, payload, room, count, key, element)]
         pending += data
         frames = []
         while len(pending) >= _HEADER.size:

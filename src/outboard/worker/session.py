@@ -152,7 +152,9 @@ class Session:
                 queued, self._queued = self._queued, []
                 self._report(queued, self._done)
             self._wait(event)
-            data = frame._replace(body=_IN_THE_ROOM, payload=frame.room, room=0, count=self._done)
+            data = Frame(
+                _IN_THE_ROOM, frame.at, frame.room, 0, self._done, frame.key, frame.element
+            )
             self._report([], self._number, data.pack())
             return
         size = regions.size(command.region)
