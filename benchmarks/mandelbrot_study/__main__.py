@@ -91,7 +91,7 @@ def crossing(local: list[float], remote: list[float]) -> float | None:
 def main() -> None:
     options = parser(__doc__, WAYS)
     options.add_argument("--folder", type=Path, default=ROOT / "build/mandelbrot")
-    options.add_argument("--images", type=Path, default=ROOT / "docs/images")
+    options.add_argument("--images", type=Path, default=ROOT / "benchmarks/results")
     options.add_argument("--intel", metavar="LIBRARY", help="Intel's libintelocl.so")
     chosen = options.parse_args()
     results: dict[str, list[dict[str, float]]] = {}
