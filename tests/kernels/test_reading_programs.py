@@ -108,7 +108,7 @@ def test_members_macros_decide_the_summary(members, writes, portable):
     ],
 )
 def test_source_that_cannot_be_trusted_has_no_summary_and_is_not_portable(source, options):
-    assert analyse(source, options) == Analysed({}, portable=False)
+    assert replace(analyse(source, options), obstacle="") == Analysed({}, portable=False)
 
 
 def test_a_linked_program_is_analysed_only_if_it_has_one_source():
@@ -119,7 +119,7 @@ def test_a_linked_program_is_analysed_only_if_it_has_one_source():
     )
     assert one.portable
     assert (one.parts.stage, one.parts.link_options) == ("link", "-cl-denorms-are-zero")
-    assert two == Analysed({}, portable=False)
+    assert (two.kernels, two.portable) == ({}, False) and "several sources" in two.obstacle
 
 
 def on_clang(source):
@@ -183,7 +183,8 @@ def test_size_t_has_the_members_width(bits, start):
 
 def test_members_of_both_widths_leave_no_summary():
     asked = replace(question(kernel("a[i] = 1;")), address_bits=(32, 64))
-    assert Analyst().answer(asked) == Analysed({}, portable=False)
+    why = "the members differ in the width of size_t"
+    assert Analyst().answer(asked) == Analysed({}, portable=False, obstacle=why)
 
 
 def test_a_discarded_program_is_forgotten():
@@ -275,7 +276,8 @@ def test_a_slow_summary_is_given_up(pytestconfig, monkeypatch):
     monkeypatch.chdir(pytestconfig.rootpath)
     calls = "".join(f"int f{k + 1}(int x) {{ return f{k}(x) + f{k}(x + 1); }}" for k in range(40))
     result = within_time("int f0(int x) { return x; }" + calls + kernel("a[i] = f40(i);"), 0.1)
-    assert result.stdout.strip() == repr(Analysed({}, portable=True))
+    why = "the analysis took more than 0.1 s"
+    assert result.stdout.strip() == repr(Analysed({}, portable=True, obstacle=why))
 
 
 def test_a_hang_in_libclang_ends_the_process(pytestconfig, monkeypatch):

@@ -48,10 +48,10 @@ class Peer:
         return frames
 
     def run(self, *commands, **header):
-        """The replies to these commands, without the `Done`s."""
+        """The replies to these commands, without those that only tell of time."""
         self.send(*commands, **header)
         replies = [reply for frame in self.frames() for reply in m.decode_replies(frame.body)]
-        return [reply for reply in replies if not isinstance(reply, m.Done)]
+        return [reply for reply in replies if not isinstance(reply, m.Done | m.Delayed)]
 
     def buffer(self, size, data=None):
         """A new buffer, as a kernel's argument."""

@@ -99,10 +99,15 @@ def _drivers(device: str) -> Iterator[Finding]:
     libraries = presence.libraries()
     if not libraries and not device:
         yield Finding("note", "driver", f"{loader.NO_DRIVER} A client can do without one.")
-    for name in dict.fromkeys(filter(None, [device, *libraries])):
-        match _first_word(name):
+    words = {name: _first_word(name) for name in dict.fromkeys(filter(None, [device, *libraries]))}
+    working = any(isinstance(word, Ready) for word in words.values())
+    for name, word in words.items():
+        match word:
             case Ready(description):
                 yield Finding("ok", "driver", f"{name}: {devices.summary(description)}")
+            case Lost(reason, "refused") if working and name != device:
+                reason = reason.replace(loader.ADVICE, "Another driver works, so it is not needed.")
+                yield Finding("note", "driver", f"{name}: {reason}")
             case Lost(reason):
                 yield Finding("FAULT", "driver", f"{name}: {_mended(reason)}")
 

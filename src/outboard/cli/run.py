@@ -8,7 +8,7 @@ import os
 import signal
 from typing import NoReturn
 
-from outboard.config import settings
+from outboard.config import pairings, settings
 from outboard.config.say import UserError, say
 from outboard.driver import registration
 
@@ -43,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
         report=arguments.report,
         trace=arguments.trace,
     )
+    if chosen.policy.startswith(("remote", "split")):
+        _require_server(chosen)
     # The command may change its folder before it loads the driver.
     chosen = chosen._replace(report=_output(chosen.report), trace=_output(chosen.trace))
     if chosen.device.startswith(("./", "../")):
@@ -56,6 +58,14 @@ def run(arguments: argparse.Namespace) -> int:
     if chosen.report or chosen.trace or os.isatty(2):
         _watch(command, environment, chosen)
     return _become(command, environment)
+
+
+def _require_server(chosen: settings.Settings) -> None:
+    """A program that finds no device may fall back to something else without a word."""
+    if not (servers := chosen.servers or pairings.paired()):
+        raise UserError(f"policy {chosen.policy} needs a server. Run `outboard pair HOST`.")
+    if len(servers) == 1:
+        pairings.token_for(servers[0])
 
 
 def _watch(command: list[str], environment: dict[str, str], chosen: settings.Settings) -> NoReturn:

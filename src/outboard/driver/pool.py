@@ -27,6 +27,7 @@ from outboard.driver.pump import Pump
 from outboard.driver.recording import Recording
 from outboard.engine.engine import Engine
 from outboard.engine.events import Event, Write
+from outboard.engine.journal import START
 from outboard.engine.member import Member
 from outboard.planner.fixed import FixedPlanner
 from outboard.protocol.arena import Arena
@@ -169,7 +170,7 @@ class Pool:
             from outboard.driver import costs  # Only a pool that plans pays for the import.
 
             costs.recall(engine.planner, chosen)
-        if os.environ.get("OUTBOARD_TAP") or os.environ.get("OUTBOARD_JOURNAL"):
+        if Recording.is_wanted():
             self._recording = Recording(engine)
         self._loop = loop = Loop(engine, self._start, say, _print)
         loop.ring()
@@ -234,8 +235,8 @@ class Pool:
             if self._pump and self._loop.sent:
                 self._pump.exchange()
 
-    def wait(self, done: Callable[[], bool], command: int = 0) -> None:
-        """Block until `done()`, with the lock released meanwhile. `command` is for the journal."""
+    def wait(self, done: Callable[[], bool], call: int = START) -> None:
+        """Block until `done()`, with the lock released meanwhile. `call` is for the journal."""
         assert self._pump is not None
         self._pump.wait(done)
 

@@ -1,4 +1,4 @@
-"""A bar for long transfers, on a terminal.
+"""A bar for long transfers, and a clock for long builds, on a terminal.
 
 It is shown only while the program is blocked, and at the right edge, clear of an unfinished line.
 """
@@ -7,6 +7,7 @@ import contextlib
 import os
 
 from outboard.config import words
+from outboard.config.say import printable
 
 _DELAY = 1.0
 """How long a transfer must have run, and be likely to go on, to be worth a bar."""
@@ -23,6 +24,16 @@ class Progress:
         self._first: tuple[float, int] | None = None
         self._latest = (0.0, 0)
         """When the count of bytes last rose, and to what."""
+        self._building = (0.0, 0.0)
+        """When the program was first and last seen waiting for builds, with no long break."""
+
+    def building(self, now: float, member: str) -> str:
+        """The text for a wait for a build. Builds that follow one another share a clock."""
+        first = self._building[0] if now - self._building[1] < _DELAY else now
+        self._building = first, now
+        if now - first < _DELAY:
+            return ""
+        return f"outboard: {now - first:.0f} s, building on {printable(member)}"
 
     def follow(self, now: float, done: int, left: int) -> str:
         """The bar's text, if there should be one. `done` counts from the start of the run."""

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from outboard.engine.builds import Builds
 from outboard.engine.instructions import Ask, Output
-from outboard.engine.journal import Prepared
+from outboard.engine.journal import Prepared, Unsplit
 from outboard.engine.macros import Macros, Values
 from outboard.engine.member import Member
 from outboard.engine.membership import Membership
@@ -22,7 +22,8 @@ from outboard.work.commands import Command
 from outboard.work.program import Kernel, Program
 from outboard.work.steps import Step
 
-_UNKNOWN = a.Proof(None, obstacle="the kernel has no summary")
+_UNKNOWN = "the kernel has no summary"
+_UNPORTABLE = "its program may not be the same code on every member"
 _UNEVEN = a.Proof(None, obstacle="its work-groups are not all of one size")
 
 _PROOFS_KEPT = 256
@@ -38,6 +39,8 @@ class _Study(Struct, eq=False):
     """Whether it is known by now if members would make the same code of it."""
     readable: bool = True
     """False if no summary will ever come."""
+    obstacle: str = _UNKNOWN
+    """Why its kernels that have no summary have none."""
     kernels: dict[str, bool] = {}
     """Those that are wanted, each with whether its summary has come."""
     macros: tuple[str, ...] = ()
@@ -146,11 +149,19 @@ class Analysis:
             program.parts = Program(answer.parts)
         study.kernels |= dict.fromkeys((*names, *answer.kernels), True)
         self._learn(program, answer.kernels)
+        study.obstacle = answer.obstacle or (study.obstacle if study.readable else _UNPORTABLE)
+        for name in names:
+            outline = answer.kernels.get(name)
+            self._explain(program, name, outline.obstacle if outline else study.obstacle)
         if first and study.readable and study.wanted:
             self._ask_for(study, study.wanted)
         for name in names:
             if wanted := study.deferred.pop(name, None):
                 self.prove(wanted.launch, wanted.shares, urgent=wanted.urgent)
+
+    def _explain(self, program: Program, kernel: str, obstacle: str) -> None:
+        if obstacle and self._output.journal is not None:
+            self._output.record(Unsplit(program.digest, kernel, obstacle, program.quote(obstacle)))
 
     def _give_up(self, study: _Study) -> None:
         """Nothing shows that members would make the same code of it, so it stays on one."""
@@ -159,6 +170,8 @@ class Analysis:
             study.program.pinned |= study.program.usage.may_differ
         study.checked, study.readable = True, False
         self._learn(study.program, {})
+        for name in study.wanted:
+            self._explain(study.program, name, study.obstacle)
 
     def _learn(self, program: Program, outlines: dict[str, a.Outline]) -> None:
         program.outlines |= outlines
@@ -228,7 +241,8 @@ class Analysis:
         if not self.summarised(kernel):
             return None
         if kernel.outline is None:
-            return _UNKNOWN
+            study = self._studies.get(kernel.program)
+            return a.Proof(None, obstacle=study.obstacle if study else _UNKNOWN)
         if message.group and any(map(mod, message.size, message.group)):
             return _UNEVEN
         return kernel.proofs.get((launch.key(), shares))
@@ -288,6 +302,7 @@ class Analysis:
             self._take_summaries(study, question.names, answer)
         elif kernel:
             _keep(kernel.proofs, (question.key, question.shares), answer)
+            self._explain(kernel.program, kernel.name, answer.obstacle)
             if question.shares is not None and not kernel.accesses.get(question.key):
                 _keep(kernel.accesses, question.key, answer.whole)
                 self.knowledge += 1
@@ -300,6 +315,7 @@ class Analysis:
         for study in list(self._studies.values()):
             self._void(study)
             if study is culprit:
+                study.obstacle = "its analysis took too long, or crashed"
                 self._give_up(study)
             else:
                 del self._studies[study.program]

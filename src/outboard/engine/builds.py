@@ -177,8 +177,8 @@ class Builds:
         build, pace, now = self._live.get(built.program), self._paces[member], self._now()
         pace.seconds, pace.count, pace.since = pace.seconds + now - pace.since, pace.count + 1, now
         if build and (request := build.requests.get(member)):
-            names = tuple(each.name for each in built.kernels)
-            self._output.record(Prepared(member.index, request.at, now, names))
+            names, digest = tuple(each.name for each in built.kernels), build.program.digest
+            self._output.record(Prepared(member.index, request.at, now, names, digest))
             if self.cache and not built.status and member.index not in build.program.answers:
                 self.cache.put(request.cache_key, built)
             pace.outrun = pace.outrun if build.known else not build.ticket

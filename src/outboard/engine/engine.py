@@ -27,7 +27,7 @@ from outboard.engine.eligibility import Eligibility
 from outboard.engine.executor import Executor, Order
 from outboard.engine.groups import Groups
 from outboard.engine.instructions import Finish, Instruction, Output, Send
-from outboard.engine.journal import Measured
+from outboard.engine.journal import Delayed, Measured
 from outboard.engine.member import Member
 from outboard.engine.membership import Admit, Membership
 from outboard.engine.open_step import OpenStep
@@ -359,6 +359,8 @@ class Engine:
             case m.Failed():
                 self.output.say(f"{member.name} could not run a command: {reply.reason}")
                 self._recovery.poison(min(reply.status, -1), [], [])
+            case m.Delayed():
+                self.output.record(Delayed(member.index, reply.nanoseconds * 1e-9))
             case m.Link():
                 member.link = reply
                 self.membership.welcomed(member)

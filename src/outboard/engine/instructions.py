@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from outboard.engine.journal import Record
+from outboard.engine.journal import Failed, Record
 from outboard.protocol.analysis import Question
 from outboard.protocol.frames import Frame
 from outboard.work.commands import Ticket
@@ -60,8 +60,10 @@ class Output:
         self._said: set[str] = set()
 
     def finish(self, finish: Finish) -> None:
-        if finish.status and self.cause:
-            self.say(self.cause)
+        if finish.status:
+            self.record(Failed(len(finish.tickets)))
+            if self.cause:
+                self.say(self.cause)
         self.instructions.append(finish)
 
     def say(self, line: str) -> None:

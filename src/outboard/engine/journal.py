@@ -1,5 +1,7 @@
 """What the engine decided and what came of it. Times are seconds on the clock that it is given."""
 
+from typing import Literal
+
 from outboard.planner.decision import Decision
 from outboard.protocol.messages import Link, Value
 
@@ -16,6 +18,23 @@ class Ran(Value, tag=0):
     decision: Decision | None
     """None for a whole launch that the policy left no choice about."""
     replayed: bool
+    program: str = ""
+    """Its digest, which tells kernels of one name apart."""
+    size: tuple[int, ...] = (1,)
+    """Of the whole launch."""
+
+
+class Delayed(Value, tag=13):
+    """A device took this long to begin the runs whose records follow."""
+
+    member: int
+    seconds: float
+
+
+class Failed(Value, tag=14):
+    """Commands have ended with an error."""
+
+    commands: int
 
 
 class Measured(Value, tag=1):
@@ -34,15 +53,28 @@ class Changed(Value, tag=2):
     """For a member that has joined, its device."""
 
 
+START, BUILD, ROOM, FINISH, EVENTS = range(5)
+"""Waits for the pool to start, for a build, for room in the queues, in clFinish, and for events."""
+
+
 class Waited(Value, tag=3):
-    """One of the program's threads was blocked."""
+    """Some of the program's threads were blocked. No two of these overlap."""
 
     began: float
     ended: float
-    command: int
-    """The CL_COMMAND_* that it waited for; 0 for a build, a member, or room in the queues."""
+    call: int
+    """One of the waits above, or the CL_COMMAND_* of a blocking command."""
     distant: bool
-    """Whether a server had work outstanding."""
+    """Whether a server had commands or results outstanding."""
+
+
+class Blocked(Value, tag=15):
+    """A wait that has not ended, and what stands in its way at this moment."""
+
+    began: float
+    at: float
+    doing: Literal["running", "moving", "building", "joining", "analysing", ""]
+    member: int | None = None
 
 
 class Prepared(Value, tag=4):
@@ -52,6 +84,24 @@ class Prepared(Value, tag=4):
     began: float
     ended: float
     kernels: tuple[str, ...] = ()
+    program: str = ""
+
+
+class Unsplit(Value, tag=16):
+    """Why a kernel, or one launch of it, cannot be split."""
+
+    program: str
+    kernel: str
+    obstacle: str
+    source: str
+    """The text of the line that the obstacle names, if it names one."""
+
+
+class Foretold(Value, tag=17):
+    """Steps that a server ran ahead of the program, since the last such record."""
+
+    used: int
+    discarded: int
 
 
 class Began(Value, tag=5):
@@ -87,7 +137,10 @@ class Withheld(Value, tag=12):
     features: list[str]
 
 
-Record = Withheld | Outcome | Ran | Measured | Changed | Waited | Prepared | Began | Ended | Dropped
+Record = (
+    Began | Ended | Dropped | Changed | Measured | Prepared | Withheld | Unsplit |
+    Ran | Delayed | Outcome | Failed | Foretold | Waited | Blocked
+)  # fmt: skip
 
 
 class Journal(Value):

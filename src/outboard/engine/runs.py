@@ -100,9 +100,10 @@ class Runs:
     def _record(self, task: Task, member: Member, run: Run, first: int, times: list[int]) -> None:
         now, replayed, record = self._now(), not task.tickets, self._output.record
         for form, time in zip(task.template.forms[first:], times, strict=False):
-            if form.kernel:
-                what = (form.kernel.name, member.index, run.share)
-                record(Ran(*what, run.issued, now, time, task.decision, replayed))
+            if kernel := form.kernel:
+                what = (kernel.name, member.index, run.share, run.issued, now, time)
+                size = form.message.size  # type: ignore[union-attr]
+                record(Ran(*what, task.decision, replayed, kernel.program.digest, size))
 
     def follow(self, task: Task, began: float) -> None:
         """Journal a decision's outcome, once its task has ended and its downloads have arrived."""

@@ -96,7 +96,8 @@ class Analyst:
             if subject:
                 subject.summaries.pop(question.kernel, None)
             return Proof(None, obstacle=reason)
-        return Analysed({}, portable=subject is not None and subject.kernels is not None)
+        portable = subject is not None and subject.kernels is not None
+        return Analysed({}, portable=portable, obstacle=reason)
 
     def _analyse(self, question: Analyse) -> Wanted | Analysed:
         self._subjects.pop(question.program, None)
@@ -132,7 +133,10 @@ class Analyst:
         for name in wanted:
             if name not in subject.outlines:
                 self._load(subject, name, alone=len(wanted) == 1)
-        return subject.answer(wanted)
+        answer = subject.answer(wanted)
+        if len(answer.kernels) < len(wanted):
+            return replace(answer, obstacle="its analysis took too long, or failed")
+        return answer
 
     def _load(self, subject: _Subject, name: str, *, alone: bool) -> None:
         def summarise() -> bytes:

@@ -102,6 +102,8 @@ class Analysed(Value, tag=4):
     It comes with each answer in which a kernel needs it, and is always the same."""
     portable: bool = False
     """Whether it is known to be the same code on every member. If not, it must stay on one."""
+    obstacle: str = ""
+    """Why the missing kernels have no summary, if that is known."""
 
 
 class Proof(Value, tag=5):

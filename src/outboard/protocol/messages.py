@@ -290,6 +290,12 @@ class Exhausted(Value, tag=32):
     """The sizes of the buffers that the session would have held, together."""
 
 
+class Delayed(Value, tag=40):
+    """The commands that the next `Done` covers waited this long for the device to begin them."""
+
+    nanoseconds: int
+
+
 # Notices, about the member itself
 
 
@@ -340,7 +346,7 @@ class Resumed(Value, tag=27):
 
 
 Notice = Ready | Absent | Lost | Stalled | Resumed
-Reply = Done | Data | Built | Macros | Printed | Failed | Exhausted | Link | Notice
+Reply = Done | Data | Built | Macros | Printed | Failed | Exhausted | Delayed | Link | Notice
 
 encode = msgspec.msgpack.Encoder().encode
 decode_commands = msgspec.msgpack.Decoder(list[Request]).decode

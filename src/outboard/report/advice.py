@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from outboard.cl import constants as cl
 from outboard.config.words import counted, duration, rate, size
+from outboard.engine import journal
 from outboard.report import account as a
 
 _WORTH_MENTIONING = 0.1
@@ -46,7 +47,7 @@ def _round_trips(account: a.Account) -> Iterator[Advice]:
     spare = 1 - min(_carrying(account) / (account.waited[a.LINK] or 1), 1)
     trip = max((member.round_trip for member in account.servers.values()), default=0)
     for command, habit in account.habits.items():
-        if command and habit.waits >= _LOOP:
+        if command > journal.ROOM and habit.waits >= _LOOP:
             name, remedy = _HABITS.get(command, ("clFinish or clWaitForEvents", _FINISH))
             kernel = max(habit.after, key=lambda name: habit.after[name].waits)
             place = f", most often after kernel {kernel}" if kernel not in ("", a.OTHERS) else ""

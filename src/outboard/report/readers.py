@@ -253,7 +253,7 @@ class DriverReader(_Reader):
             spent[cause] = spent.get(cause, 0) + end - start
             account.waited[cause] += end - start
         if wait.distant:
-            habit = account.habits[wait.command]
+            habit = account.habits[wait.call]
             habit.waits += 1
             habit.link += spent[rest]
             habit.after[self._kernel].waits += 1

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from outboard.config import limits
 from outboard.config.quotas import Quotas
+from outboard.config.say import debug
 from outboard.protocol.messages import ProtocolError
 from outboard.protocol.records import CloseRecord, Hello
 from outboard.protocol.server_end import Content, ServerEnd
@@ -98,6 +99,8 @@ class Session:
     def _on(self, event: Event) -> None:
         if (after := SERVER[self.state].get(event)) is None:
             return
+        progress = f"{self.end.done} of {self.end.issued} commands done"
+        debug("server", f"{self.name}: {self.state.name} to {after.name}, {event.name}; {progress}")
         with self._lock:
             self.state, self._entered = after, time.monotonic()
         if after is Server.OPEN:
@@ -131,7 +134,8 @@ class Session:
     def _move_bytes(self) -> None:
         end, pipe = self.end, self._pipe
         while self._offers:
-            connection, hello, _ = self._offers.popleft()
+            connection, hello, client = self._offers.popleft()
+            debug("server", f"{self.name}: connection {hello.attempt} from {client}")
             if hello.attempt > self._attempt:
                 self._attempt = hello.attempt
                 pipe.attach(connection, end.welcome(hello))

@@ -12,7 +12,7 @@ from typing import Literal
 
 from outboard.config import pairings, paths, settings, store
 from outboard.config.address import Address
-from outboard.config.say import UserError, printable
+from outboard.config.say import UserError, debug, printable
 from outboard.config.token import Token
 from outboard.engine.journal import Changed, Measured, Record
 from outboard.protocol.arena import Arena
@@ -107,6 +107,7 @@ class _ClientSession:
         if after is None:
             return
         self._state, self._entered = after, time.monotonic()
+        debug("courier", f"{self._address}: {before.name} to {after.name}, on {event.name}")
         if after is Client.OPEN:
             self._pause = 0.0
             if before is Client.STALLED:
@@ -168,6 +169,7 @@ class _ClientSession:
         while self._dialler.results and self._state is not Client.ENDED:
             result = self._dialler.results.popleft()
             if isinstance(result, OSError):
+                debug("courier", f"cannot connect to {self._dialler.address}: {result!r}")
                 self._failed(result)
             else:
                 self._greet(result)
@@ -273,5 +275,6 @@ class _ClientSession:
             self._telemetry.write(list(records))
 
     def _tell(self, notice: Notice) -> None:
+        debug("courier", f"{self._address}: {notice}")
         if self._pipe.channel:
             self._pipe.channel.send(Frame(encode([notice])))

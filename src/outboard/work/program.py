@@ -39,6 +39,16 @@ class Program:
         self.last: int | None = None
         """The member that its latest launch went to."""
 
+    def quote(self, obstacle: str) -> str:
+        """The line of source that an obstacle begins by naming, if it does."""
+        if not (place := re.match(r"line (\d+)(?: of (.+?))?: ", obstacle)):
+            return ""
+        unit = self.recipe.units[0]
+        named = [text for path, text in unit.headers.items() if path.split("/")[-1] == place[2]]
+        texts = named if place[2] else [unit.source]
+        lines = texts[0].splitlines() if len(texts) == 1 else []
+        return b"".join(lines[int(place[1]) - 1 : int(place[1])]).strip().decode(errors="replace")
+
 
 class Kernel:
     def __init__(self, program: Program, signature: m.Signature) -> None:

@@ -23,6 +23,7 @@ from outboard.worker.kernel import Kernel
 from outboard.worker.memory import Memory
 from outboard.worker.native import Native, Refusal, native
 from outboard.worker.output import Output
+from outboard.worker.stopwatch import Stopwatch
 
 _SLOW_NANOSECONDS = 1_000_000
 """What has ended waits about this long, at most, to share its `Done` with what follows."""
@@ -65,6 +66,7 @@ class Session:
         self._memory = Memory(queue, limit)
         self._programs: dict[int, dict[str, Kernel]] = {}
         self._slots = Slots()
+        self._stopwatch = Stopwatch()
         self._number = 0
         self._done = 0
         self._queued: list[Queued] = []
@@ -276,17 +278,28 @@ class Session:
         for each in queued:
             event, report = each.event, each.report
             if type(report) is Kernel:
-                report.nanoseconds = _duration(event)
+                report.nanoseconds = self._duration(event)
                 times.append(report.nanoseconds)
             elif report is _TIMED:
-                times.append(_duration(event) if event else 0)
+                times.append(self._duration(event) if event else 0)
             elif report is not None:
                 replies.append(report)
+            elif event:
+                self._duration(event)  # A launch that follows a write was not delayed by it.
+        if self._stopwatch.delay:
+            replies.append(m.Delayed(self._stopwatch.delay))
+            self._stopwatch.delay = 0
         replies.append(m.Done(count, times))
         self._done = count
         # Blocking is the back-pressure: a peer that stops reading stops its worker.
         frame = Frame(m.encode(replies), 0, 0, 0, count)
         self._channel.socket.sendall(first + frame.pack(), _QUIETLY)
+
+    def _duration(self, event: Native) -> int:
+        try:
+            return self._stopwatch.time(event)
+        except native.Error as error:
+            raise DeviceLost(error_name(error.code)) from None
 
     def _wait(self, event: Native) -> None:
         """Wait for an event or, with None, for the whole queue."""
@@ -301,16 +314,6 @@ class Session:
 
 _QUIETLY = int(socket.MSG_NOSIGNAL)
 _clock = time.perf_counter_ns
-_profile = native.Event.get_profiling_info
-
-
-def _duration(event: Native) -> int:
-    try:
-        elapsed: int = _profile(event, c.PROFILING_COMMAND_END)
-        elapsed -= _profile(event, c.PROFILING_COMMAND_START)
-    except native.Error as error:
-        raise DeviceLost(error_name(error.code)) from None
-    return elapsed if elapsed > 0 else 1
 
 
 def _explain(error: BaseException) -> tuple[int, str]:

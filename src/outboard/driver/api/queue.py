@@ -36,7 +36,7 @@ def submit(
     event = Event(queue.context, queue, kind, action, memories)
     queue.enqueue(event, earlier)
     if blocking:
-        wait(event)
+        wait(event, kind)
         if event.status or queue.failure:
             if all(other.status >= 0 for other in earlier):
                 queue.report()

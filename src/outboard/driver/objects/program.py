@@ -10,8 +10,8 @@ from outboard.driver.objects.base import Object, Table, registry
 from outboard.driver.objects.context import Context
 from outboard.driver.objects.device import device
 from outboard.driver.pool import pool
+from outboard.engine import journal
 from outboard.engine.events import Build, Forget
-from outboard.engine.journal import Withheld
 from outboard.protocol.messages import Recipe, Signature, Unit, encode
 from outboard.work.program import Program as Code
 
@@ -101,7 +101,7 @@ class Program(Object):
         pool.give(Build(code, self))
         self.status = cl.BUILD_IN_PROGRESS
         pool.submitted()
-        pool.wait(lambda: self._outcome is not None)
+        pool.wait(lambda: self._outcome is not None, journal.BUILD)
 
         built = code.built
         status = (built and built.status) or self._outcome or 0
@@ -121,9 +121,9 @@ class Program(Object):
             for unit in recipe.units
         )
         self.variable_bytes = built.variable_bytes
-        journal = pool.engine.output.journal
-        if journal is not None and (features := device.promise.withheld(code.usage)):
-            journal.append(Withheld(features))
+        records = pool.engine.output.journal
+        if records is not None and (features := device.promise.withheld(code.usage)):
+            records.append(journal.Withheld(features))
         if self.binary_type() == cl.PROGRAM_BINARY_TYPE_EXECUTABLE:
             self.code = code
             self.signatures = {each.name: device.presented(each) for each in built.kernels}

@@ -11,6 +11,7 @@ from outboard.driver.objects.event import Event
 from outboard.driver.objects.memory import Memory
 from outboard.driver.pool import pool
 from outboard.engine.events import Enqueue, Waited
+from outboard.engine.journal import EVENTS, FINISH, ROOM
 from outboard.work.commands import Command
 
 queues: Table["Queue"] = registry(cl.INVALID_COMMAND_QUEUE)
@@ -88,9 +89,9 @@ class Queue(Object):
         if self.loose:
             marker = Event(self.context, self, cl.COMMAND_MARKER)
             self.enqueue(marker, ())
-            wait(marker)
+            wait(marker, FINISH)
         elif self._gate:
-            wait(self._gate)
+            wait(self._gate, FINISH)
         self.report()
 
     def report(self) -> None:
@@ -102,14 +103,14 @@ class Queue(Object):
 
 def _keep_pace() -> None:
     if pool.congested:
-        pool.wait(lambda: not pool.congested)
+        pool.wait(lambda: not pool.congested, ROOM)
 
 
-def wait(event: Event) -> None:
+def wait(event: Event, call: int = EVENTS) -> None:
     if event.status > cl.COMPLETE:
         if sharing.live:
             sharing.download()
-        pool.wait(lambda: event.status <= cl.COMPLETE, event.kind)
+        pool.wait(lambda: event.status <= cl.COMPLETE, call)
     if pool.recorder:
         pool.recorder.awaited(event)
     pool.give(_WAITED)

@@ -16,6 +16,7 @@ from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Action, Event
 from outboard.driver.objects.transfer import Span
 from outboard.driver.pool import pool
+from outboard.engine.journal import EVENTS
 
 _MAPS = (cl.COMMAND_MAP_BUFFER, cl.COMMAND_MAP_IMAGE)
 _READS = (cl.COMMAND_READ_BUFFER, cl.COMMAND_READ_BUFFER_RECT, cl.COMMAND_READ_IMAGE)
@@ -120,7 +121,7 @@ def catch_up() -> None:
     """Blocks until the program's memory shows all commands that have been issued."""
     download()
     awaited = list(_downloads)
-    pool.wait(lambda: all(each.status <= cl.COMPLETE for each in awaited), cl.COMMAND_READ_BUFFER)
+    pool.wait(lambda: all(each.status <= cl.COMPLETE for each in awaited), EVENTS)
     _downloads.difference_update(awaited)
     if error := min((each.status for each in awaited), default=0):
         raise CLError(error)
