@@ -285,7 +285,7 @@ class Session:
             elif report is not None:
                 replies.append(report)
             elif event:
-                self._duration(event)  # A launch that follows a write was not delayed by it.
+                self._stopwatch.follow(event)
         if self._stopwatch.delay:
             replies.append(m.Delayed(self._stopwatch.delay))
             self._stopwatch.delay = 0

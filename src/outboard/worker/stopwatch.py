@@ -1,5 +1,7 @@
 """What the device's own clock says about a session's commands, in the order in which they ended."""
 
+from contextlib import suppress
+
 from outboard.cl import constants as c
 from outboard.worker.native import Native, native
 
@@ -17,6 +19,11 @@ class Stopwatch:
         CPU drivers compile a kernel then, once for each shape of work-group.
         """
         self._free = 0
+
+    def follow(self, write: Native) -> None:
+        """What comes after a write was not delayed by it. Some drivers time no marker."""
+        with suppress(native.Error):
+            self._free = _stamp(write, c.PROFILING_COMMAND_END)
 
     def time(self, event: Native) -> int:
         start: int = _stamp(event, c.PROFILING_COMMAND_START)
