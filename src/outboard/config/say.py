@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 
 
 class UserError(Exception):
@@ -13,18 +12,6 @@ def say(line: str) -> None:
     # Not through sys.stderr: inside a program, that may be replaced, closed or absent.
     with contextlib.suppress(OSError):
         os.write(2, f"outboard: {line}\n".encode(errors="replace"))
-
-
-def debugging() -> bool:
-    return bool(os.environ.get("OUTBOARD_DEBUG"))
-
-
-def debug(process: str, event: str) -> None:
-    """A line of the debug log, which holds no secret and no byte of a buffer."""
-    if debugging():
-        now = time.time()
-        moment = f"{time.strftime('%H:%M:%S', time.localtime(now))}.{int(now % 1 * 1000):03}"
-        say(f"{moment} {process}[{os.getpid()}] {printable(event)}")
 
 
 def printable(text: str, most: int = 400) -> str:

@@ -11,7 +11,8 @@ import struct
 import time
 from collections.abc import Callable
 
-from outboard.config.say import debug, debugging, say
+from outboard.config.debug import debug, debugging
+from outboard.config.say import say
 from outboard.driver import lock
 from outboard.driver.progress import Progress
 from outboard.engine.engine import Engine

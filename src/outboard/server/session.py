@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from outboard.config import limits
+from outboard.config.debug import debug
 from outboard.config.quotas import Quotas
-from outboard.config.say import debug
 from outboard.protocol.messages import ProtocolError
 from outboard.protocol.records import CloseRecord, Hello
 from outboard.protocol.server_end import Content, ServerEnd

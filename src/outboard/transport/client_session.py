@@ -12,7 +12,8 @@ from typing import Literal
 
 from outboard.config import pairings, paths, settings, store
 from outboard.config.address import Address
-from outboard.config.say import UserError, debug, printable
+from outboard.config.debug import debug
+from outboard.config.say import UserError, printable
 from outboard.config.token import Token
 from outboard.engine.journal import Changed, Measured, Record
 from outboard.protocol.arena import Arena
