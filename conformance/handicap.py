@@ -25,7 +25,7 @@ _SET_CHILD_SUBREAPER = 36
 def handicap(rig: Rig, journals: Path) -> Iterator[None]:
     """For the one run that writes its journal in `journals`."""
     # A local worker is started as an orphan. Adopting it tells it from any other program's.
-    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    _adopt_orphans(True)
     ended = threading.Event()
     rig.link.stall()
     thread = threading.Thread(target=_follow, args=(rig, journals, ended))
@@ -36,6 +36,11 @@ def handicap(rig: Rig, journals: Path) -> Iterator[None]:
         ended.set()
         thread.join()
         rig.link.stall(0)
+        _adopt_orphans(False)
+
+
+def _adopt_orphans(adopting: bool) -> None:
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopting))
 
 
 def _follow(rig: Rig, journals: Path, ended: threading.Event) -> None:
