@@ -23,11 +23,17 @@ KERNEL(speak) { if (I == 0) printf("%u\\n", in[0]); }
 KERNEL(rounded) { out[I] = as_uint(native_exp(as_float(in[I]))); }
 KERNEL(ranked) { local uint n; out[I] = in[I] + k + atomic_inc(&n); }
 KERNEL(compact) { if (in[I] % 2 == 0) out[1 + atomic_inc(out)] = in[I] + k; }
+KERNEL(flagged) {
+    if (in[I] % 2) return;
+    uint place = atomic_inc(out);
+    out[1 + place] = in[I] + k;
+    if (place == 0 && I < 16) out[get_global_size(0) - 1] = k;
+}
 KERNEL(fatal) { out[I * 1000000] = 0; }
 """
 RECIPE = m.Recipe((m.Unit(SOURCE, ""),))
 DETERMINISTIC = ("scale", "accumulate", "masked", "blur", "total", "speak")
-RACY = ("ranked", "compact")
+RACY = ("ranked", "compact", "flagged")
 """Their results depend on the order of their atomics. Here each run takes one of two orders."""
 
 _BUFFER = m.Parameter("", "uint*", "buffer", 0, 0, 0, 0)
@@ -64,11 +70,13 @@ def run(name: str, arguments: list[Any], start: int, end: int, variant: int = 0)
             if variant and start == 0:  # Only one group varies, so parts make no third outcome.
                 ranks[:16] = 15 - ranks[:16]
             out[items] = source[items] + k + ranks
-        case "compact":
+        case "compact" | "flagged":
             chosen = source[items][source[items] % 2 == 0][:: -1 if variant else 1] + k
             first = min(int(out[0]) + 1, len(out))
             out[first : first + len(chosen)] = chosen[: len(out) - first]
             out[:1] += np.uint32(len(chosen))
+            if name == "flagged" and not variant:
+                out[end - 1 : end] = k
         case "fatal":
             raise Crash
     return b""

@@ -200,7 +200,7 @@ def _race(host: Host, chance: Random, a: Buffer, b: Buffer) -> None:
         host.launch("ranked", a, b, chance.getrandbits(32))
         return
     host.write(a, (0, 4), bytes(4))
-    host.launch("compact", a, b, chance.getrandbits(32))
+    host.launch(chance.choice(["compact", "compact", "flagged"]), a, b, chance.getrandbits(32))
     if chance.random() < 0.7:
         count = int.from_bytes(host.read(a, (0, 4)).got, "little")
         used = chance.choice([count, count, count // 2])

@@ -177,10 +177,10 @@ def test_results_that_only_check_a_replay_are_kept_as_digests(racing, kernel):
         assert host.verify()
 
 
-def frame(host, found, image, number, share=1):
+def frame(host, found, image, number, share=1, kernel="compact"):
     host.write(image, (0, SIZE), Random(number).randbytes(SIZE))
     host.fill(found, 0, 4, b"\0")
-    host.launch("compact", found, image, number)
+    host.launch(kernel, found, image, number)
     used = int.from_bytes(host.read(found, (0, 4)).got, "little")
     return host.read(found, (4, 4 + 4 * int(used * share)))
 
@@ -195,7 +195,40 @@ def test_a_list_that_is_compacted_for_each_frame_survives(racing, policy, losses
         if number in losses:
             restart(host)
     assert host.verify()
-    assert sum(getattr(record, "replayed", 0) for record in host.engine.output.journal) >= 4
+    assert not any(getattr(record, "replayed", 0) for record in host.engine.output.journal)
+
+
+def test_so_does_a_small_one_whose_kernel_had_no_summary_yet(racing):
+    host = racing()
+    found, image = host.create(KIB), host.create(KIB)
+    host.write(image, (0, KIB), Random(0).randbytes(KIB))
+    host.launch("compact", found, image)
+    used = int.from_bytes(host.read(found, (0, 4)).got, "little")
+    host.read(found, (4, 4 + 4 * used))
+    assert host.program.kernels["compact"].outline is None
+    restart(host)
+    assert host.verify()
+
+
+def test_so_does_what_was_made_of_it_before_it_was_read(racing):
+    host = racing()
+    found, scores = host.create(SIZE), host.create(SIZE)
+    host.launch("compact", found, noise(host))
+    host.launch("scale", scores, found)
+    used = int.from_bytes(host.read(found, (0, 4)).got, "little")
+    host.read(found, (4, 4 + 4 * used))
+    host.read(scores, (0, 4 * used))
+    restart(host)
+    assert host.verify()
+
+
+def test_a_tail_that_only_the_first_run_wrote_is_lost(racing):
+    """The second run gives the same entries in another order, and leaves the tail as it was."""
+    host = racing()
+    found, image = host.create(SIZE), host.create(SIZE)
+    frame(host, found, image, 1, kernel="flagged")
+    restart(host)
+    assert_refused(host, found)
 
 
 def test_the_rest_of_a_list_that_was_read_in_part_is_lost(racing):

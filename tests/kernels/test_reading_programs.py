@@ -49,20 +49,6 @@ def test_what_a_kernel_can_see_of_its_launch(body, sees_group, needs_whole):
     assert (analysed.parts is not None) == needs_whole
 
 
-@pytest.mark.parametrize(
-    ("body", "atomic"),
-    [
-        ("a[i] = b[i];", False),
-        ("a[next(b)] = i;", True),
-        ("local int count; a[atom_inc(&count)] = i;", True),
-        ("goto end; end: next(b);", True),
-    ],
-)
-def test_an_outline_tells_of_atomics(body, atomic):
-    source = "int next(global int *p) { return atomic_inc(p); }" + kernel(body)
-    assert analyse(source).kernels["k"].atomic == atomic
-
-
 def test_macros_in_conditionals_are_asked_for():
     source = "#define FAST VENDOR\n// #if NOT_THIS\n#if FAST > 1 || \\\r\n defined(GIVEN)\n#endif\n"
     headers = {"a.h": b"#ifdef cl_khr_fp64\n#endif"}

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from outboard.coherence.blob import Blob, Digest
-from outboard.coherence.buffer import UNTOUCHED, Buffer, Effect
+from outboard.coherence.buffer import UNTOUCHED, Buffer, Effect, Span
 from outboard.coherence.region import Region, difference, from_intervals, intersection, union
 
 ENTRY_BYTES = 512
@@ -46,6 +46,12 @@ class Known:
         """The part that derives from computations in the log, which a replay must reproduce."""
         self.only_checked = False
         """Whether the last slice kept it, and its blob, for nothing but that."""
+
+    def spans(self, part: Region) -> list[Span]:
+        """Where some of its region is in the blob."""
+        layout = Buffer(self.buffer.size)
+        layout.hold(self.region, self.blob, self.offset)
+        return layout.within(part)
 
 
 class Gap(Computation):

@@ -4,7 +4,6 @@ from collections.abc import Container
 from typing import Protocol
 
 from outboard.coherence.blob import Blob, Digest
-from outboard.coherence.buffer import Buffer
 from outboard.coherence.lineage import Entry, Known
 from outboard.protocol.arena import Slots
 
@@ -81,7 +80,5 @@ class Spill:
 
 
 def _digest(known: Known) -> None:
-    layout = Buffer(known.buffer.size)
-    layout.hold(known.region, known.blob, known.offset)
-    digest = Digest.of(span.data() for span in layout.within(known.made))
+    digest = Digest.of(span.data() for span in known.spans(known.made))
     known.region, known.blob, known.offset = known.made, digest, 0

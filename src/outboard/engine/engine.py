@@ -84,7 +84,7 @@ class Engine:
         self.executor = Executor(
             directory, lineage, builds, analysis, eligible.prepare, budget, disk, clock, out
         )
-        self._recovery = Recovery(self.executor, builds, out)
+        self._recovery = Recovery(self.executor, pool, builds, analysis, out)
         self._sealed: Task | None = None
         """The latest step, until the program has waited for it."""
         self.planner = planner_for(policy, self._eligible)
@@ -316,6 +316,7 @@ class Engine:
     def _fail(self, task: Task, status: int) -> bool:
         """Only the commands that are to blame fail, and those that need their results."""
         if len(task.commands) > 1:
+            task.ended = True  # The planner may be counting on it to run.
             return self._cut(task, [1] * len(task.commands))
         self.executor.runs.fail(task, status)
         return True

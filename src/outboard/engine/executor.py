@@ -18,7 +18,7 @@ from outboard.engine.events import Forget, Invalidate, Release
 from outboard.engine.instructions import Output
 from outboard.engine.member import Member
 from outboard.engine.reading import Reader, Reading
-from outboard.engine.replay import Check, Refetch, Reorder, Verifier, Verify
+from outboard.engine.replay import Check, Refetch, Verifier, Verify
 from outboard.engine.runs import Runs
 from outboard.engine.task import Task
 from outboard.engine.ties import Ties
@@ -80,7 +80,7 @@ class Executor:
                 self._analysis.discard(program)
                 self.templates.forget(program)
                 self.checkpoints.forget(program)
-            case Verify() | Refetch() | Reorder():
+            case Verify() | Refetch():
                 return self.verifier.carry_out(order)
         return True
 

@@ -7,27 +7,38 @@ replay has no machinery of its own, and a second loss in the middle of one is no
 
 from outboard.cl import constants as cl
 from outboard.coherence import region
-from outboard.coherence.blob import Blob, Digest
-from outboard.coherence.buffer import Buffer
+from outboard.coherence.blob import Blob
 from outboard.coherence.lineage import Entry, Known, sliced
 from outboard.config.limits import CRASHES
+from outboard.engine.analysis import Analysis
 from outboard.engine.builds import Builds
 from outboard.engine.events import Forget, Release
 from outboard.engine.executor import Executor, Order
 from outboard.engine.instructions import Output
+from outboard.engine.lists import trimmed
 from outboard.engine.member import Member
-from outboard.engine.replay import Refetch, Reorder, Verify, has_atomics
+from outboard.engine.membership import Membership
+from outboard.engine.replay import Refetch, Verify
 from outboard.engine.task import Task
 from outboard.engine.writing import Store
 
 
 class Recovery:
-    def __init__(self, executor: Executor, builds: Builds, output: Output) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        membership: Membership,
+        builds: Builds,
+        analysis: Analysis,
+        output: Output,
+    ) -> None:
         self.rolling_back = False
         self._executor = executor
         self._directory = executor.directory
         self._lineage = executor.lineage
+        self._membership = membership
         self._builds = builds
+        self._analysis = analysis
         self._output = output
 
     def survives(self, member: Member) -> bool:
@@ -119,31 +130,43 @@ class Recovery:
 
     def roll_back(self) -> list[Order] | None:
         """The replay, once the survivors are idle."""
-        directory, templates = self._directory, self._executor.templates
+        directory, lineage = self._directory, self._lineage
         if any(member.sent > member.done for member in directory.members):
             return None
+        if self._awaits_summaries():
+            return None
         log: list[Entry] = []
-        for entry in self._lineage.take():
-            log += entry.singles(templates) if isinstance(entry, Task) else [entry]
+        for entry in lineage.take():
+            log += entry.singles(self._executor.templates) if isinstance(entry, Task) else [entry]
         # An earlier replay's checks are still to come, and need to know all that it ran.
-        log = log if self._lineage.checks else sliced(log, directory.buffers)
+        if not lineage.checks:
+            log = sliced(trimmed(log), directory.buffers)
         for buffer in directory.buffers:
             directory.evict(buffer)
         self._executor.verifier.interrupt()
         self.rolling_back = False
         orders: list[Order] = []
-        downloads: dict[Buffer, list[Known]] = {}
         for entry in reversed(log):
             orders += self._revive(entry)
-            if isinstance(entry, Known):
-                orders.append(_restoring(entry))
-                _collect(downloads, entry)
-            elif reorder := _reorder(_task(entry), downloads):
-                orders += [reorder, _task(entry), reorder]
-            else:
-                orders.append(_task(entry))
-        self._lineage.checks += sum(isinstance(order, Verify | Reorder) for order in orders)
+            orders.append(_restoring(entry) if isinstance(entry, Known) else _task(entry))
+        lineage.checks += sum(isinstance(order, Verify) for order in orders)
         return orders[::-1]
+
+    def _awaits_summaries(self) -> bool:
+        """Atomics may not repeat themselves, and a summary may show that they need not."""
+        templates = {entry.template for entry in self._lineage.log if isinstance(entry, Task)}
+        kernels = {form.kernel: None for each in templates for form in each.forms if form.kernel}
+        wanted = [
+            kernel
+            for kernel in kernels
+            if kernel.program in self._builds and kernel.program.usage.has_atomics
+            if not self._analysis.summarised(kernel)
+        ]
+        if not self._membership.usable:  # A summary may need a member's macros.
+            return bool(wanted and self._membership.expected)
+        for kernel in wanted:
+            self._analysis.summarise(kernel)
+        return not all(map(self._analysis.summarised, wanted))
 
     def _revive(self, entry: Entry) -> list[Order]:
         """What the program has released comes back. Returns the orders that release it again."""
@@ -165,37 +188,6 @@ def _restoring(known: Known) -> Order:
     if known.made and not known.blob.status:
         return Verify(known)
     return Store(known.buffer, known.region, known.blob, known.offset)
-
-
-def _collect(downloads: dict[Buffer, list[Known]], known: Known) -> None:
-    """Going backward, keep each buffer's downloads that no change to it precedes."""
-    blob = known.blob
-    if known.made and blob.waiters is None and not blob.status and type(blob) is not Digest:
-        downloads.setdefault(known.buffer, []).append(known)
-    elif not known.made and (later := downloads.get(known.buffer)):
-        later[:] = [each for each in later if not region.intersection(each.region, known.region)]
-
-
-def _reorder(task: Task, downloads: dict[Buffer, list[Known]]) -> Reorder | None:
-    """Takes the downloads of what the task writes."""
-    written = [(each, downloads.pop(each.buffer, [])) for each in task.effects if each.writes]
-    read = [(effect, knowns) for effect, knowns in written if knowns]
-    if not (any(each.blob.seen for _, knowns in read for each in knowns) and has_atomics(task)):
-        return None
-    tails = [
-        (effect.buffer, region.difference(effect.writes, region.union(*[k.region for k in knowns])))
-        for effect, knowns in read
-        if effect.writes != effect.sure
-    ]
-    if not (tails := [(buffer, tail) for buffer, tail in tails if tail]):
-        return None
-    (command,) = task.commands
-    kernel, launch = command.form.launch
-    naming = [n for n, each in enumerate(launch.arguments) if hasattr(each, "buffer")]
-    pairs = zip(naming, command.buffers, strict=True)
-    reads = {buffer for n, buffer in pairs if not kernel.outline or kernel.outline.reads[n]}
-    inputs = {e.buffer: e.needs for e in task.effects if e.needs and e.buffer in reads}
-    return Reorder({effect.buffer: knowns for effect, knowns in read}, tails, inputs)
 
 
 def _task(entry: Entry) -> Task:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from outboard.cl import spirv
 from outboard.kernels import options, storage
+from outboard.kernels.appends import with_appends
 from outboard.kernels.summary import Summary
 from outboard.kernels.syntax import NotUnderstood
 from outboard.protocol.analysis import (
@@ -144,7 +145,7 @@ class Analyst:
             if alone:  # If it runs out of time now, it would in every later run.
                 self.learned[subject.key(f"kernel {name}")] = _NO_SUMMARY
             summary = program.summary(name)
-            outline = summary.outline()
+            outline = with_appends(summary.outline(), summary)
             summary.simplify()
             return storage.encode(outline, summary)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from outboard.kernels import arithmetic, terms, types
 from outboard.kernels.expressions import Expressions
+from outboard.kernels.summary import Increment
 from outboard.kernels.syntax import Node, NotUnderstood
 from outboard.kernels.terms import ONE, ZERO, Term, const, make, select, unknown
 from outboard.kernels.types import Type, Value
@@ -14,6 +15,7 @@ _Handler = Callable[[Expressions, Node, list[Value]], Value | None]
 
 _handlers: list[tuple[re.Pattern[str], _Handler]] = []
 _LINEAR_OR_NORMALIZED = const(0x21)
+_RAISES = re.compile(r"atom(ic)?_(inc|add|fetch_add(_explicit)?)")
 
 
 def call(walk: Expressions, node: Node, arguments: list[Value]) -> Value:
@@ -175,12 +177,18 @@ def _vector_move(walk: Expressions, node: Node, arguments: list[Value]) -> None:
 
 
 @_handles(r"atom(ic)?_\w+")
-def _atomic(walk: Expressions, node: Node, arguments: list[Value]) -> None:
-    walk.summary.atomic = True
+def _atomic(walk: Expressions, node: Node, arguments: list[Value]) -> Value:
+    touches, found = walk.summary.touches, node.type.unknown()
+    before = len(touches)
     for pointer, child in zip(arguments, node.children, strict=True):
         if child.type.kind == "pointer":
             for writes in (False, True):
                 walk.touch(node, pointer, child.type.space, const(child.type.stride), writes=writes)
+    if len(touches) > before and node.type.kind == "int" and _RAISES.fullmatch(node.detail.name):
+        amount = arguments[1][0] if arguments[1:] else ONE
+        if amount.op == "const" and amount.data > 0:
+            walk.summary.increments[found[0]] = Increment(touches[-1], amount.data)
+    return found
 
 
 @_handles("async_work_group(_strided)?_copy")

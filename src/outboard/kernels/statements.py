@@ -30,7 +30,7 @@ def summarise(kernel: Function, functions: dict[int, Function], address_bits: in
         Touch(writes, terms.unknown(), terms.unknown(), ONE, (), False, kernel.body.line)
         for writes in (False, True)
     ]
-    return Summary(kernel.parameters, anything, sees_group=True, obstacle=obstacle, atomic=True)
+    return Summary(kernel.parameters, anything, sees_group=True, obstacle=obstacle)
 
 
 def _argument(index: int, parameter: Parameter) -> Value:

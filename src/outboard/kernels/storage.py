@@ -81,7 +81,6 @@ def decode(encoded: bytes) -> tuple[Outline, Summary]:
         outline.needs_whole,
         outline.obstacle,
         outline.lockstep,
-        outline.atomic,
     )
 
 

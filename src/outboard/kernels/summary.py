@@ -28,6 +28,13 @@ class Touch(NamedTuple):
     line: str
 
 
+class Increment(NamedTuple):
+    """An atomic that adds a positive constant."""
+
+    store: Touch
+    amount: int
+
+
 class Loop(NamedTuple):
     again: Guard
     """What takes a work-item from the top of one iteration to the top of the next."""
@@ -47,7 +54,8 @@ class Summary:
     needs_whole: bool = False
     obstacle: str = ""
     lockstep: bool = True
-    atomic: bool = False
+    increments: dict[Term, Increment] = field(default_factory=dict)
+    """By the value that each returns. Only `appends` uses them, so they are not stored."""
 
     def targets(self, touch: Touch) -> list[int]:
         """The parameters that it may go through. Casts can defeat `const` and `constant`."""
@@ -81,7 +89,6 @@ class Summary:
             self.needs_whole,
             self.obstacle,
             self.lockstep,
-            self.atomic,
         )
 
     def simplify(self) -> None:

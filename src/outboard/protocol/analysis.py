@@ -7,6 +7,31 @@ import msgspec
 
 from outboard.protocol.messages import Argument, Range, Recipe, Region, Value
 
+APPEND_BYTES = 1 << 30
+"""An `Append` holds while `stride * b` is less. Past that, a kernel's arithmetic may wrap."""
+
+
+class Counter(Value):
+    """An integer at a fixed place behind a parameter, which a kernel only raises, atomically."""
+
+    parameter: int
+    offset: int
+    size: int
+
+
+class Append(Value):
+    """A store whose place follows from the value that an atomic found in a counter.
+
+    A launch that takes the counter from `a` to `b` makes it only in the parameter's bytes from
+    `start + stride * a` up to `end + stride * b`. A store at a fixed place has no counter.
+    """
+
+    parameter: int
+    start: int
+    end: int
+    stride: int = 0
+    counter: Counter | None = None
+
 
 class Outline(Value):
     """What holds for a kernel whatever its arguments are."""
@@ -26,8 +51,9 @@ class Outline(Value):
     """Whether it may rely on a group's work-items running in lock-step: it uses `volatile local`
     memory, or has a barrier that some of them may not reach. Assume so of a kernel with no outline.
     """
-    atomic: bool = True
-    """Whether it may use atomics, on any memory. Two runs of it may then give different results."""
+    counters: tuple[Counter, ...] = ()
+    appends: tuple[Append, ...] = ()
+    """If these two name a parameter, they hold every store that goes through it."""
 
 
 class Access(Value):

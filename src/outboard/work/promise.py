@@ -117,6 +117,10 @@ class Usage:
         return b"sub_group" in self._code
 
     @cached_property
+    def has_atomics(self) -> bool:
+        return bool(re.search(rb"\batom(ic)?_", self._code))
+
+    @cached_property
     def may_differ(self) -> bool:
         """Whether two compilers could preprocess it into different code."""
         return bool(re.search(_MAY_DIFFER, self._code))
