@@ -150,7 +150,10 @@ class Program:
         size = 4 * self.chance.randint(16, self.chance.choice([256, 4096, self.largest // 4]))
         flag = self.chance.choice([c.MEM_COPY_HOST_PTR] * 3 + [c.MEM_USE_HOST_PTR])
         self.roots += 1
-        self.kept.append(self.data(size, None).copy())
+        # Intel's runtime, a reference, refuses sub-buffers of host memory that is not aligned.
+        room = np.empty(size + ALIGNMENT, np.uint8)
+        self.kept.append(room[-room.ctypes.data % ALIGNMENT :][:size])
+        self.kept[-1][:] = self.data(size, None)
         handle = self.api.CreateBuffer(self.api.context, flag, size, self.kept[-1])
         self.buffers.append(Buffer(handle, size, self.roots))
 
