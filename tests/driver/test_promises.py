@@ -43,7 +43,12 @@ def usage(source, options=""):
         ("#if 0\nit's /* not\n#elif cl_khr_fp16\nint x;\n#endif /* */", "", "cl_khr_fp16"),
         ("#define HAS(x) cl_khr_ ## x\n#if HAS(fp16)\nint x;\n#endif", "", "cl_khr_fp64"),
         ("#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif", "", ""),
-        ("size_t i = get_global_id(0);", "", ""),
+        ("size_t i = get_global_id(0); if (i < n) a[2 * i] = b[get_local_id(0)];", "", ""),
+        ("int x = get_global_id(0) * 4, y = get_global_id(1); a[x] = x * 99991u % y;", "", ""),
+        ("size_t i = get_global_id(0); a[i] = i * 2654435761u % n;", "", "64-bit addresses"),
+        ("ulong seed = get_global_id(0) * 1103515245u;", "", "64-bit addresses"),
+        ("a[0] = HASH(get_global_id(0));", "", "64-bit addresses"),
+        ("a[0] = sizeof(a);", "", "64-bit addresses"),
         ("struct S { size_t n; };", "", "64-bit addresses"),
     ],
 )

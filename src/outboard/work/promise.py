@@ -34,8 +34,19 @@ _DOUBLE_CONSTANT = (
     rb"(?i)(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:e[+-]?\d+)?|(?:\d+e|0x[\w.]+p)[+-]?\d+)(?![\w.])"
 )
 _POINTER_SIZED = (
-    rb"\b(?:size_t\b(?!\s+\w+\s*=\s*get_\w+\s*\(\s*\w*\s*\)\s*;)|(?:ptrdiff|u?intptr)_t\b)"
+    rb"\b(?:size_t|ptrdiff_t|u?intptr_t|sizeof|\w*offsetof"
+    rb"|get_(?:global|local|group|num|enqueued_local)_(?:(?:linear_)?id|size|offset|groups))\b"
 )
+_ID = rb"\bget_(?:global|local|group|num)_(?:id|size|offset|groups)\s*\(\s*\d\s*\)"
+_ID_VARIABLE = rb"\bsize_t\s+(\w+)\s*=\s*@\s*;"
+_SUM = rb"[\w\s@+*-]*+"
+_SAME_AT_EITHER_WIDTH = (
+    rb"\[%s\]" % _SUM,  # An index.
+    rb"\b(?:u?int|unsigned)\s+\w+\s*=%s(?:,\s*\w+\s*=%s)*;" % (_SUM, _SUM),
+    rb"\bu?long\s+\w+\s*=\s*@\s*;|\(\s*u?(?:int|long)\s*\)\s*@",
+    rb"(?:\(|&&|\|\|)\s*@\s*(?:[<>]=?|[=!]=)\s*[\w@]+\s*(?=\)|&&|\|\|)",  # A comparison.
+)
+"""Uses of a work-item's id, written `@`. In another, as in `@ * 2654435761u % n`, it may wrap."""
 _MAY_DIFFER = (
     rb"(?m)^[ \t]*#[ \t]*(?:if|el)|\b__(?:OPENCL|clang|GNUC|has_|is_|opencl_c_|NV_|SPIR|VERSION)"
 )
@@ -109,8 +120,13 @@ class Usage:
 
     @cached_property
     def sees_address_bits(self) -> bool:
-        """A variable that only holds a work-item's id means the same at either width."""
-        return bool(re.search(_POINTER_SIZED, self._code))
+        code = re.sub(_ID, b"@", self._code)
+        names = set(re.findall(_ID_VARIABLE, code))
+        code = re.sub(_ID_VARIABLE, b";", code)
+        code = re.sub(rb"\w+", lambda word: b"@" if word[0] in names else word[0], code)
+        if re.search(_POINTER_SIZED, code):
+            return True
+        return b"@" in re.sub(b"|".join(_SAME_AT_EITHER_WIDTH), b" ", code)
 
     @cached_property
     def has_sub_groups(self) -> bool:
