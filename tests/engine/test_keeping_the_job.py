@@ -147,6 +147,17 @@ def test_a_stall_is_waited_out_if_no_other_member_has_room(pool):
     assert host.verify()
 
 
+@pytest.mark.parametrize(("away", "status"), [(8, 0), (12, cl.OUT_OF_RESOURCES)])
+def test_what_only_a_lost_server_can_run_waits_a_while_for_it(pool, away, status):
+    host = pool("auto", local=kernels.device(memory=KIB))
+    state, server = simulate(host, 64 * KIB), host.world.machines[-1]
+    server.kill()
+    host.world.clock.after(away, lambda: setattr(server, "up", True))
+    host.world.finish(launch := host.launch("accumulate", state, state))
+    assert launch.status == status
+    host.verify(errors_allowed=bool(status))
+
+
 def test_a_refused_launch_runs_elsewhere_and_that_is_remembered(pool):
     host = pool("auto", device=kernels.device(1e-8, free=MIB), local=kernels.device(1e-5))
     small = simulate(host, 256 * KIB)

@@ -77,6 +77,7 @@ def test_what_only_an_absent_server_has_is_not_promised(results, tmp_path):
 def test_a_job_that_loses_its_only_fp64_ends_with_the_reason(run, tmp_path):
     with serving(tmp_path / "server") as server:
         env = rusticl(OUTBOARD_TOKEN=server.token, SERVER=str(server.process.pid))
+        env["OUTBOARD_PATIENCE"] = "3"
         command = [*CHOOSING, "precision", "stop_the_server", "precision"]
         done = run(command, "auto", address=server.address, env=env, check=False)
     assert (done.returncode, done.stdout) == (1, "[3.0, 6.0, 9.0]\nstopped\n")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.harness import Rig
 from tests.conftest import serving
 from tests.programs.drivers import intel
 
@@ -70,6 +71,25 @@ def test_a_pool_names_no_hardware_and_hides_what_one_member_lacks(seen):
         "identity b'Outboard\\x00'",
     )
     assert extensions[::2] == ["identity False"] * 3
+
+
+def test_a_job_is_replayed_when_a_like_server_returns_and_ends_on_another(module):
+    command = [sys.executable, HOST, module, "interruption"]
+
+    def interrupted(**returning):
+        words, env = rig.client(command, "remote", linked=False)
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        with subprocess.Popen(words, env=env, text=True, **pipes) as process:
+            assert process.stdout.readline() == "interruption now\n"
+            rig.restart(returning)
+            return process.communicate("\n", timeout=100)
+
+    with Rig(server_env=intel()) as rig:
+        native = rig.run(command, env=intel()).checked().output.splitlines(True)[1]
+        assert interrupted() == (native, "") and "CL_" not in native
+        output, errors = interrupted(OCL_ICD_VENDORS="/etc/OpenCL/vendors")
+    (line,) = errors.splitlines()
+    assert output.count("CL_OUT_OF_RESOURCES") == 2 and "does not match" in line
 
 
 def test_a_malformed_module_gets_an_error_and_harms_nothing(seen):

@@ -173,6 +173,20 @@ def parameters():
     yield stored(program, "speak", [1])
 
 
+def interruption():
+    """Results of SPIR-V and of sub-groups that only the member holds, across a line of input."""
+    source = "kernel void k(global int *a) { a[get_global_id(0)] = sub_group_reduce_add(1); }"
+    programs = {"k": api.program(source, MODERN), "constants": built(from_il())}
+    outs = [api.buffer([0] * (1 << 20)) for _ in programs]
+    for (name, program), out in zip(programs.items(), outs, strict=True):
+        api.set(kernel := api.CreateKernel(program, name), out)
+        api.EnqueueNDRangeKernel(api.queue, kernel, 1, None, [64], [64])
+    api.Finish(api.queue)
+    yield "now"
+    sys.stdin.readline()
+    yield [attempt(lambda out=out: api.read(out)[:4]) for out in outs]
+
+
 def damage():
     """Counts how damaged modules end, while a buffer that only the member holds must survive."""
     kernel, kept = api.CreateKernel(api.program(ADD), "add"), api.buffer([1] * 4096)

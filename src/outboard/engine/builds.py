@@ -227,8 +227,8 @@ class Builds:
 
     def awaited(self, program: Program) -> bool:
         """Whether some member's verdict is still to come."""
-        members = self._membership.members
-        return any(not each.gone and each.index not in program.answers for each in members)
+        coming = filter(self._membership.may_join, self._membership.members)
+        return any(each.index not in program.answers for each in coming)
 
     def _finish(self, build: _Build, built: m.Built) -> None:
         build.program.built = built

@@ -154,7 +154,10 @@ class Eligibility:
 
     def may_come(self, step: Step) -> bool:
         """For a step that no member may run: whether that may yet change."""
-        return self._membership.expected != self._membership.usable or any(
+        pool = self._membership
+        if pool.expected != pool.usable or any(e.gone and pool.may_join(e) for e in pool.members):
+            return True
+        return any(
             self._builds.awaited(kernel.program) or self._analysis.summarised(kernel) is False
             for kernel in _kernels(step)
         )

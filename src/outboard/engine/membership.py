@@ -49,6 +49,8 @@ class _Process(Struct):
     deadline: float = math.inf
     refusals: int = 0
     full_until: float = math.inf
+    missed_until: float = math.inf
+    """For a server that the pool has gone on without: until when its return is expected."""
 
 
 class Membership:
@@ -94,6 +96,10 @@ class Membership:
     def connected(self, member: Member) -> bool:
         return self._processes[member.index].running
 
+    def may_join(self, member: Member) -> bool:
+        """Whether work that no other member can do should wait for this one."""
+        return not member.gone or self._processes[member.index].missed_until != math.inf
+
     def ring(self) -> None:
         now = self._now()
         for member, process in zip(self.members, self._processes, strict=True):
@@ -106,6 +112,9 @@ class Membership:
                 self._overdue(member)
             if process.full_until <= now:
                 member.refused = process.full_until = math.inf
+            if process.missed_until <= now:
+                process.missed_until = math.inf
+                self.changes.append(Change(member))
         self._set_alarm()
 
     def _overdue(self, member: Member) -> None:
@@ -182,7 +191,8 @@ class Membership:
             process.reason = refusal
             self._lose(member, "refused")
         elif self._move(member, Cause.JOINED):
-            member.description, process.deadline = description, math.inf
+            member.description = description
+            process.deadline = process.missed_until = math.inf
             name = str(description.info.get("NAME", ""))
             self._tell(Change(member, newcomer=newcomer), "joined", name)
 
@@ -192,7 +202,7 @@ class Membership:
             return
         self._end_session(member, crashed=cause == "crash")
         if cause == "refused":
-            process.deadline = process.restart = math.inf
+            process.deadline = process.restart = process.missed_until = math.inf
             if not was_gone:
                 self._tell_given_up(member)
             return
@@ -201,6 +211,8 @@ class Membership:
             self._output.say(process.reason)
             process.reason = f"{member.name} started no new worker in time. Run `outboard doctor`."
         elif self.can_fall_back:
+            if not was_gone:
+                process.missed_until = self._now() + self._patience
             self._give_up(member)
 
     def _end_session(self, member: Member, *, crashed: bool = False) -> None:
@@ -237,5 +249,6 @@ class Membership:
 
     def _set_alarm(self) -> None:
         self.alarm = min(
-            min(each.deadline, each.restart, each.full_until) for each in self._processes
+            min(each.deadline, each.restart, each.full_until, each.missed_until)
+            for each in self._processes
         )
