@@ -3,7 +3,6 @@
 import argparse
 import ctypes
 import os
-import select
 import subprocess
 import sys
 import tempfile
@@ -18,9 +17,9 @@ from outboard.cli import devices
 from outboard.config import settings
 from outboard.config.say import UserError
 from outboard.driver import registration
-from outboard.protocol.messages import Lost, Ready, decode_replies
+from outboard.protocol.messages import Lost, Ready
 from outboard.server.devices import Devices
-from outboard.transport import spawn
+from outboard.transport.probe import first_word
 from outboard.worker import confine, loader, presence
 
 _PATIENCE_SECONDS = 60
@@ -99,29 +98,21 @@ def _drivers(device: str) -> Iterator[Finding]:
     libraries = presence.libraries()
     if not libraries and not device:
         yield Finding("note", "driver", f"{loader.NO_DRIVER} A client can do without one.")
-    words = {name: _first_word(name) for name in dict.fromkeys(filter(None, [device, *libraries]))}
+    names = dict.fromkeys(filter(None, [device, *libraries]))
+    words = {name: first_word(name, _PATIENCE_SECONDS) for name in names}
     working = any(isinstance(word, Ready) for word in words.values())
     for name, word in words.items():
         match word:
             case Ready(description):
                 yield Finding("ok", "driver", f"{name}: {devices.summary(description)}")
-            case Lost(reason, "refused") if working and name != device:
+            case Lost(reason) if working and name != device:
                 reason = reason.replace(loader.ADVICE, "Another driver works, so it is not needed.")
                 yield Finding("note", "driver", f"{name}: {reason}")
             case Lost(reason):
                 yield Finding("FAULT", "driver", f"{name}: {_mended(reason)}")
-
-
-def _first_word(device: str) -> object:
-    """Each driver is tried in a worker of its own, since a broken one may crash or hang."""
-    file, _ = spawn.shared_memory(1)
-    channel = spawn.start("outboard.worker.main", "--device", device, memory=file)
-    os.close(file)
-    with closing(channel), suppress(EOFError):
-        while select.select([channel], [], [], _PATIENCE_SECONDS)[0]:
-            if frames := channel.receive():
-                return decode_replies(frames[0].body)[0]
-    return Lost(f"it crashed or hung as it started. {_MEND}", "crash")
+            case None:
+                fault = f"{name}: it crashed or hung as it started. {_MEND}"
+                yield Finding("FAULT", "driver", fault)
 
 
 def _running(device: str) -> Iterator[Finding]:

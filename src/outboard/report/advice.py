@@ -1,98 +1,179 @@
-"""The habits that cost a run most, each with what to do about it."""
+"""What cost a run most, and what its user or its program's author can do about that."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from outboard.cl import constants as cl
-from outboard.config.words import counted, duration, rate, size
+from outboard.config.words import counted, duration, rate, share, size
 from outboard.engine import journal
-from outboard.report import account as a
+from outboard.report.account import OTHERS, Account, Blame, Cause
+from outboard.report.verdict import Verdict
 
 _WORTH_MENTIONING = 0.1
-"""Of the run's time."""
+_MOSTLY = 0.7
+"""Shares of the run's time."""
 
 _LOOP = 10
 
 _READ = "Read with CL_FALSE and wait once for many results, or keep results on the device."
 _WRITE = "Each waits for the commands before it. Write with CL_FALSE."
-_FINISH = "Queue more work before each wait: an in-order queue keeps the order anyway."
-_HABITS = {
-    cl.COMMAND_READ_BUFFER: ("A blocking read", _READ),
-    cl.COMMAND_READ_BUFFER_RECT: ("A blocking rectangular read", _READ),
-    cl.COMMAND_READ_IMAGE: ("A blocking image read", _READ),
-    cl.COMMAND_MAP_BUFFER: ("A blocking map", _READ),
-    cl.COMMAND_MAP_IMAGE: ("A blocking image map", _READ),
-    cl.COMMAND_WRITE_BUFFER: ("A blocking write", _WRITE),
-    cl.COMMAND_WRITE_BUFFER_RECT: ("A blocking rectangular write", _WRITE),
-    cl.COMMAND_WRITE_IMAGE: ("A blocking image write", _WRITE),
+_WAIT = "Queue more work before each wait: an in-order queue keeps the order anyway."
+_CALLS = {
+    journal.FINISH: ("calls of clFinish", _WAIT),
+    journal.EVENTS: ("waits for events", _WAIT),
+    cl.COMMAND_READ_BUFFER: ("blocking reads", _READ),
+    cl.COMMAND_READ_BUFFER_RECT: ("blocking rectangular reads", _READ),
+    cl.COMMAND_READ_IMAGE: ("blocking image reads", _READ),
+    cl.COMMAND_MAP_BUFFER: ("blocking maps", _READ),
+    cl.COMMAND_MAP_IMAGE: ("blocking image maps", _READ),
+    cl.COMMAND_WRITE_BUFFER: ("blocking writes", _WRITE),
+    cl.COMMAND_WRITE_BUFFER_RECT: ("blocking rectangular writes", _WRITE),
+    cl.COMMAND_WRITE_IMAGE: ("blocking image writes", _WRITE),
 }
 
 
-class Advice(NamedTuple):
-    seconds: float
-    """About what it cost."""
-    habit: str
-    evidence: str
+class Tip(NamedTuple):
+    finding: str
     remedy: str
+    evidence: str = ""
 
 
-def advise(account: a.Account) -> list[Advice]:
-    found = [*_round_trips(account), *_bulk(account), *_builds(account), *_start(account)]
-    costly = [each for each in found if each.seconds > _WORTH_MENTIONING * account.seconds]
-    return sorted(costly, reverse=True)
+class Advice(NamedTuple):
+    """Each list has the most useful first."""
+
+    user: list[Tip]
+    author: list[Tip]
 
 
-def _round_trips(account: a.Account) -> Iterator[Advice]:
-    # Beyond what the bytes themselves took, the link's time went on round trips.
-    spare = 1 - min(_carrying(account) / (account.waited[a.LINK] or 1), 1)
-    trip = max((member.round_trip for member in account.servers.values()), default=0)
-    for command, habit in account.habits.items():
-        if command > journal.ROOM and habit.waits >= _LOOP:
-            name, remedy = _HABITS.get(command, ("clFinish or clWaitForEvents", _FINISH))
-            kernel = max(habit.after, key=lambda name: habit.after[name].waits)
-            place = f", most often after kernel {kernel}" if kernel not in ("", a.OTHERS) else ""
-            evidence = (
-                f"The program stopped {counted(habit.waits, 'time')}{place}. "
-                f"Each stop needs a round trip, and took {duration(habit.link / habit.waits)}."
+class _Cost(NamedTuple):
+    seconds: float
+    what: str
+    evidence: str
+    user: str = ""
+    author: str = ""
+
+
+def advise(account: Account, verdict: Verdict) -> Advice:
+    advice = Advice([*_policy(account, verdict)], [])
+    costs = [*_link(account), *_preparing(account), *_joining(account)]
+    for seconds, what, evidence, user, author in sorted(costs, reverse=True):
+        if seconds > _WORTH_MENTIONING * account.seconds:
+            part = share(seconds, account.seconds)
+            finding = f"{what} cost about {duration(seconds)}, {part} of the run"
+            if user and all(user != tip.remedy for tip in advice.user):
+                advice.user.append(Tip(finding, user, evidence))
+            if author:
+                advice.author.append(Tip(finding, author, evidence))
+    advice.user.extend(_limits(account, verdict))
+    return advice
+
+
+def _policy(account: Account, verdict: Verdict) -> Iterator[Tip]:
+    if verdict.kind == "slower" and account.policy not in ("auto", "energy"):
+        remedy = "Leave `--policy` out: `auto` offloads only what it expects to gain from."
+        yield Tip(f"policy {account.policy} uses a server whatever that costs", remedy)
+    elif verdict.kind == "slower" and account.policy == "auto":
+        remedy = "It learns from each run. If the next is no better, use `--policy local`."
+        yield Tip("`auto` lost time on this program", remedy)
+    elif verdict.kind == "unsure":
+        yield _firmer()
+
+
+def _firmer() -> Tip:
+    remedy = "Run the same command once with `--policy local`, and later estimates will use that."
+    return Tip("the local device has not been timed on this work", remedy)
+
+
+def _limits(account: Account, verdict: Verdict) -> Iterator[Tip]:
+    if account.withheld:
+        yield Tip(
+            f"the program's kernels test for {', '.join(account.withheld[:3])}",
+            "A server has them, and `--policy remote` would offer them.",
+        )
+    if verdict.kind in ("equal", "slower") and account.own > _MOSTLY * account.seconds:
+        yield Tip(
+            f"the program spent {share(account.own, account.seconds)} of the run outside OpenCL",
+            "No server can speed that part up.",
+        )
+    if verdict.rough and verdict.kind != "unsure":
+        yield _firmer()
+
+
+def _link(account: Account) -> Iterator[_Cost]:
+    """The link's time goes to round trips first, and then to bytes."""
+    servers, left = account.servers, account.waited[Cause.LINK]
+    trip = max((member.round_trip for member in servers.values()), default=0)
+    for call, stops in account.stops.items():
+        if call in _CALLS and stops.count >= _LOOP:
+            (calls, remedy), ((kernel, _),) = _CALLS[call], stops.after.most_common(1)
+            place = f", most often after kernel {kernel}" if kernel not in ("", OTHERS) else ""
+            left -= (seconds := min(stops.link, stops.count * trip))
+            yield _Cost(
+                seconds,
+                f"round trips for {stops.count:,} {calls}",
+                f"The program stopped for a server{place}. A round trip takes {duration(trip)}.",
+                "Use a nearer server, or a cable: a shorter round trip helps here, and more speed "
+                "does not.",
+                remedy,
             )
-            seconds = min(habit.link, max(habit.link * spare, habit.waits * trip))
-            yield Advice(seconds, f"{name} in a loop", evidence, remedy)
-
-
-def _bulk(account: a.Account) -> Iterator[Advice]:
-    carrying = _carrying(account)
-    for name, member in account.servers.items():
-        for traffic, habit, remedy in (
-            (member.up, "Large uploads", "Write only what has changed, or use narrower types."),
-            (member.down, "Large downloads", "Reduce results on the device, and read less."),
+    carrying = sum(member.up.seconds + member.down.seconds for member in servers.values())
+    for name, member in servers.items():
+        for traffic, what, remedy in (
+            (member.up, "uploads", "Write only what has changed, or use narrower types."),
+            (member.down, "downloads", "Reduce results on the device, and read less."),
         ):
             if seconds := traffic.seconds:
-                speed = rate(traffic.wire / seconds)
-                evidence = f"{size(traffic.wire)} crossed the link to {name}, at {speed}."
-                waited = min(seconds, account.waited[a.LINK] * seconds / carrying)
-                yield Advice(waited, habit, evidence, remedy)
+                yield _Cost(
+                    min(seconds, left * seconds / carrying),
+                    what,
+                    f"{size(traffic.wire)} crossed the link with {name}, "
+                    f"at {rate(traffic.wire / seconds)}.",
+                    "Use a faster link.",
+                    remedy,
+                )
+    broken = sum(f.mended - f.at for f in account.faults if f.what == "cut" and f.mended)
+    yield _Cost(min(broken, left), "broken connections", "", "Use a steadier link.")
 
 
-def _carrying(account: a.Account) -> float:
-    return sum(member.up.seconds + member.down.seconds for member in account.servers.values())
-
-
-def _builds(account: a.Account) -> Iterator[Advice]:
+def _preparing(account: Account) -> Iterator[_Cost]:
+    waited = account.waited
     builds = max((member.builds for member in account.members.values()), default=0)
-    if builds >= _LOOP:
-        yield Advice(
-            account.waited[a.BUILDS],
-            "Many builds",
-            f"The program built {counted(builds, 'program')}.",
-            "Build once, and pass what varies as kernel arguments, not as macros.",
-        )
+    again = "Most drivers keep what they have compiled, so the next run may be quicker."
+    few = "Build once, and pass what varies as kernel arguments, not as macros."
+    evidence = f"The program built {counted(builds, 'program')}."
+    yield _Cost(waited[Cause.BUILDS], "builds", evidence, again, few * (builds >= _LOOP))
+    yield _Cost(
+        waited[Cause.COMPILING],
+        "compiling at first launches",
+        "A CPU driver compiles a kernel again for each size of work-group.",
+        again,
+    )
+    yield _Cost(
+        waited[Cause.ANALYSIS],
+        "analysis",
+        "Kernels are analysed before they are split.",
+        "Outboard keeps what it found, so the next run will be quicker.",
+    )
+    yield _Cost(
+        waited[Cause.BUSY],
+        "a busy device",
+        "Launches waited to begin, with none of this program's ahead of them.",
+        "Something else is using it. `outboard status` on a server lists its sessions.",
+    )
 
 
-def _start(account: a.Account) -> Iterator[Advice]:
+def _joining(account: Account) -> Iterator[_Cost]:
     if account.processes >= _LOOP:
-        yield Advice(
-            account.waited[a.START],
-            "Many short processes",
+        yield _Cost(
+            account.waited[Cause.JOINING],
+            "starting",
             f"Each of {account.processes:,} processes had to start a pool of its own.",
-            "Do more of the work in each process.",
+            author="Do more of the work in each process.",
+        )
+    elif lost := [fault for fault in account.faults if fault.what != "cut"]:
+        yield _Cost(
+            account.blamed.get(Blame(Cause.JOINING, True), 0),
+            f"waiting for {lost[0].member}",
+            lost[0].reason,
+            "Run `outboard doctor`. The setting `patience` says how long a server is waited for.",
         )

@@ -2,35 +2,49 @@
 
 from collections.abc import Iterator
 
-from outboard.config.say import printable
 from outboard.config.words import counted, duration, share, size
-from outboard.report import account as a
+from outboard.report.account import Account
 from outboard.report.advice import advise
+from outboard.report.verdict import Verdict
+
+_WORTH_NAMING = 0.02
+"""Of the run's time."""
 
 
-def lines(account: a.Account) -> Iterator[str]:
-    work = account.work()
-    if not work:
+def lines(account: Account, verdict: Verdict) -> Iterator[str]:
+    yield f"{verdict.headline}. {verdict.detail}".strip()
+    if not (account.launches or account.interrupted):
         return
-    places = [
-        f"{share(amount, sum(work.values()))} on {name}" if len(work) > 1 else f"on {name}"
-        for name, amount in work.items()
-    ]
-    launches = counted(account.launches, "launch")
-    yield f"{launches} in {duration(account.seconds)}, {', '.join(places)}"
-    up, down = account.traffic()
-    if up.wire:
-        saved = up.plain + down.plain - up.wire - down.wire
-        saving = f"saved {size(saved)} ({share(saved, up.plain + down.plain)})"
-        yield f"sent {size(up.wire)}, received {size(down.wire)}" + f", {saving}" * (saved > 0)
-        causes = (a.LINK, a.COMPUTE, a.BUILDS)
-        waits = [f"{duration(account.waited[each])} for {each}" for each in causes]
-        yield f"waited {', '.join(waits)}"
-    if account.fault_count:
+    if work := account.work():
+        places = [
+            f"{share(amount, sum(work.values()))} on {name}" if len(work) > 1 else f"on {name}"
+            for name, amount in work.items()
+        ]
+        yield "; ".join(
+            [f"{counted(account.launches, 'launch')}, {', '.join(places)}", *_bytes(account)]
+        )
+    waits = sorted(account.waited.items(), key=lambda each: -each[1])
+    if named := [
+        f"{duration(s)} for {c.value}" for c, s in waits if s > _WORTH_NAMING * account.seconds
+    ]:
+        yield f"of {duration(account.seconds)}, it waited {', '.join(named)}"
+    if account.foretold or account.discarded:
+        ahead = counted(account.foretold + account.discarded, "step")
+        fates = f"{account.foretold:,} used, {account.discarded:,} thrown away"
+        yield f"ran {ahead} ahead of the program: {fates}"
+    if account.fault_count and account.offloaded:
         yield f"{counted(account.fault_count, 'fault')}: {account.faults[0].headline}"
-    if account.withheld:
-        names = printable(", ".join(account.withheld[:3]))
-        yield f"its kernels test for {names}, which `--policy remote` would offer"
-    for advice in advise(account)[:1]:
-        habit = advice.habit.replace("A ", "a ").replace("Large", "large").replace("Many", "many")
-        yield f"{habit} cost about {duration(advice.seconds)}. {advice.remedy}"
+    advice = advise(account, verdict)
+    for tip in advice.user[:2]:
+        yield f"{tip.finding}. {tip.remedy}"
+    for tip in advice.author[:1]:
+        said = any(tip.finding == each.finding for each in advice.user[:2])
+        yield f"for the program's author: {f'{tip.finding}. ' * (not said)}{tip.remedy}"
+
+
+def _bytes(account: Account) -> list[str]:
+    sent, received, saved = account.traffic()
+    if not account.offloaded:
+        return []
+    saving = f", saved {size(saved)} ({share(saved, sent + received + saved)})" if saved else ""
+    return [f"sent {size(sent)}, received {size(received)}{saving}"]

@@ -9,11 +9,13 @@ _SAMPLES = 1000
 class Span(msgspec.Struct, order=True, gc=False):
     start: float
     end: float
-    label: str
-    """Of the longest thing in it."""
     busy: float
     things: int
     longest: float
+    label: str
+    note: str
+    number: int
+    """These three are of the longest thing in it."""
 
 
 class Lane:
@@ -22,31 +24,30 @@ class Lane:
         self._grain = 0.0
         """Things that fit in this much time become one span."""
 
-    def add(self, start: float, end: float, label: str) -> None:
-        length = end - start
-        self._take(start, end, label, length, 1, length)
+    def add(self, start: float, end: float, label: str, note: str = "", number: int = 0) -> None:
+        self._take(Span(start, end, end - start, 1, end - start, label, note, number))
         while len(self.spans) > _SPANS:
             spans, self.spans = sorted(self.spans), []
             extent = max(span.end for span in spans) - spans[0].start
             self._grain = max(2 * self._grain, 4 * extent / _SPANS, 1e-6)
             for span in spans:
-                self._take(*msgspec.structs.astuple(span))
+                self._take(span)
 
-    def _take(
-        self, start: float, end: float, label: str, busy: float, things: int, longest: float
-    ) -> None:
+    def _take(self, span: Span) -> None:
         if self._grain and self.spans:
             last = self.spans[-1]
             # Spans of several processes may overlap, and there is no room to show them apart.
-            if last.start <= start and (end - last.start <= self._grain or start < last.end):
-                last.busy += busy
-                last.things += things
-                if end > last.end:
-                    last.end = end
-                if longest > last.longest:
-                    last.label, last.longest = label, longest
+            near = span.end - last.start <= self._grain or span.start < last.end
+            if near and last.start <= span.start:
+                last.busy += span.busy
+                last.things += span.things
+                if span.end > last.end:
+                    last.end = span.end
+                if span.longest > last.longest:
+                    last.longest, last.label = span.longest, span.label
+                    last.note, last.number = span.note, span.number
                 return
-        self.spans.append(Span(start, end, label, busy, things, longest))
+        self.spans.append(span)
 
 
 class Series:

@@ -1,16 +1,19 @@
 """The report: one page that needs no other file. Names reach it escaped, or as JSON."""
 
+import re
 import shlex
 import signal
 from collections.abc import Iterator
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from outboard.config import words
 from outboard.report import account as a
 from outboard.report.advice import advise
 from outboard.report.lanes import Lane
+from outboard.report.verdict import Verdict
 
 _ROWS = 40
 """Kernels that get a row. The rest are summed up in a line."""
@@ -18,7 +21,7 @@ _ROWS = 40
 _LANES = 16
 """Members that get a place in the timeline."""
 
-_COMMAND_LETTERS = 600
+_COMMAND_LETTERS, _LABEL_LETTERS = 600, 160
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "templates"),
@@ -31,28 +34,29 @@ _templates.filters |= {
     name: getattr(words, name)
     for name in ("duration", "size", "rate", "energy", "share", "counted")
 }
+_templates.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
+_templates.filters["code"] = lambda text: Markup(  # Escaped first.
+    re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))
+)
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
-def render(account: a.Account) -> str:
-    kernels = sorted(account.kernels.items(), key=lambda each: -each[1].seconds)
+def render(account: a.Account, verdict: Verdict) -> str:
+    launched = {key: kernel for key, kernel in account.kernels.items() if kernel.launches}
+    kernels = sorted(launched.items(), key=lambda each: -each[1].seconds)
     command = shlex.join(account.command)
-    own = max(account.seconds - sum(account.waited.values()), 0)
-    up, down = account.traffic()
     return _templates.get_template("page.html").render(
         account=account,
+        verdict=verdict,
         command=command[:_COMMAND_LETTERS] + "…" * (len(command) > _COMMAND_LETTERS),
         outcome=_outcome(account.status),
         work=account.work(),
-        up=up,
-        down=down,
-        link=account.waited[a.LINK],
-        causes=a.CAUSES,
-        own=own,
-        advice=advise(account),
+        waited=account.waited,
+        Cause=a.Cause,
+        advice=advise(account, verdict),
         kernels=kernels[:_ROWS],
         more=[kernel for _, kernel in kernels[_ROWS:]],
-        chart=_chart(account, [name for name, _ in kernels[:_ROWS]]),
+        chart=_chart(account, [kernel.label for _, kernel in kernels[:_ROWS]]),
     )
 
 
@@ -69,16 +73,20 @@ def _chart(account: a.Account, kernels: list[str]) -> dict[str, Any]:
     def time(moment: float) -> int:
         return round((moment - account.began) * 1e6)
 
+    def stored(text: str) -> int:
+        return labels.setdefault(text[:_LABEL_LETTERS], len(labels))
+
     def pack(lane: Lane) -> list[list[int]]:
         return [
             [
                 time(span.start),
                 round((span.end - span.start) * 1e6),
-                labels.setdefault(span.label[:80], len(labels)),
+                stored(span.label),
                 span.things,
                 round(span.busy * 1e6),
+                *([stored(span.note), span.number] if span.note else []),
             ]
-            for span in lane.spans
+            for span in sorted(lane.spans)
         ]
 
     lanes = [
@@ -90,8 +98,8 @@ def _chart(account: a.Account, kernels: list[str]) -> dict[str, Any]:
         "length": max(time(account.ended), 1),
         "lanes": lanes,
         "labels": list(labels),
-        "kernels": [name[:80] for name in kernels],
-        "causes": a.CAUSES,
+        "kernels": [name[:_LABEL_LETTERS] for name in kernels],
+        "causes": [cause.value for cause in a.Cause],
         "faults": [[time(f.at), f.mended and time(f.mended), f.headline] for f in account.faults],
         "links": [
             {

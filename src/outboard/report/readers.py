@@ -1,8 +1,9 @@
 """Folding what one driver, or one courier, says into the account and the trace."""
 
 import math
-from collections import deque
+from collections import defaultdict
 
+from outboard.config.words import share
 from outboard.engine import journal
 from outboard.engine.journal import Ran, Record
 from outboard.planner.decision import Decision
@@ -10,17 +11,16 @@ from outboard.protocol.messages import Link
 from outboard.report import account as a
 from outboard.report.lanes import Lane
 from outboard.report.trace import Trace
+from outboard.report.waits import Attribution, Stretch
 
 _RECENT = 1 << 16
-"""Stretches of work that one wait can be put down to: more than the queues can hold."""
+"""How many plans, and kinds of launch, are kept in mind."""
 
 _BRIEF, _PIECES = 0.005, 64
 """A wait that is this short, or in more pieces than this, is drawn in its chief cause's colour."""
 
 _WHOLE = 1 - 1e-9
-_NO_CHOICE = Decision(-1, "the policy")
-
-_Piece = tuple[float, float, str]
+_NO_CHOICE = Decision(-1, "the policy left no choice")
 
 
 class _Reader:
@@ -34,6 +34,9 @@ class _Reader:
         self._trace = trace
         self._process = process
         self._drawn = drawn
+
+    def close(self, at: float) -> None:
+        """Its process has ended, or the run has."""
 
     def _span(self, lane: Lane, row: str, start: float, end: float, label: str) -> None:
         if self._drawn:
@@ -98,25 +101,26 @@ class DriverReader(_Reader):
         members = self._account.members
         for name in self._names:  # The pool's order, even if a courier has spoken first.
             members[name] = members.pop(name)
+        self._began, self._share_before = began.at, self._account.come_or_go(began.at, 1)
+        self._closed = False
+        self._attribution = Attribution(began.remote)
+        self._blamed: defaultdict[a.Blame, float] = defaultdict(float)
+        self._stopped: defaultdict[int, float] = defaultdict(float)
+        """By call, the link's seconds. These two join the account when the process has ended."""
         self._free = [began.at] * len(self._members)
-        """When each member's last run ended."""
+        self._built = [began.at] * len(self._members)
+        """When each member's last run ended, and its last build."""
         self._absent = dict.fromkeys(range(len(self._members)), began.at)
         self._losses: dict[int, a.Fault] = {}
         self._latest_loss: a.Fault | None = None
-        self._parts: dict[int, tuple[float, float]] = {}
-        """By decision: the share that has ended, and when its first part was issued."""
+        self._delay: journal.Delayed | None = None
+        self._shapes: set[tuple[object, ...]] = set()
+        self._parts: dict[int, list[Ran]] = {}
+        """By decision, those that have ended of a launch that has not."""
         self._planned: dict[int, tuple[a.Choice, Decision]] = {}
         self._outcomes: dict[int, float] = {}
-        self._computed: deque[tuple[float, float]] = deque(maxlen=_RECENT)
-        self._prepared: deque[tuple[float, float]] = deque(maxlen=_RECENT)
-        self._joined: deque[tuple[float, float]] = deque(maxlen=_RECENT)
-        self._causes = (
-            (a.COMPUTE, self._computed),
-            (a.START, self._joined),
-            (a.BUILDS, self._prepared),
-        )
         self._kernel = ""
-        self._waited_until = 0.0
+        self._waited_until = began.at
 
     def read(self, records: list[Record]) -> None:
         runs: list[Ran] = []
@@ -138,27 +142,58 @@ class DriverReader(_Reader):
         if runs:
             self._ran(runs)
 
+    def close(self, at: float) -> None:
+        if self._closed:
+            return
+        account, self._closed = self._account, True
+        if self._attribution.open:
+            account.interrupted += 1
+            self._book(self._attribution.cut_short(at))
+        due = account.come_or_go(at, -1) - self._share_before
+        weight = due / max(at - self._began, sum(self._blamed.values()), due, 1e-9)
+        for blame, seconds in self._blamed.items():
+            account.blamed[blame] += seconds * weight
+        for call, seconds in self._stopped.items():
+            account.stops[call].link += seconds * weight
+
     def _note(self, record: Record) -> None:
+        account = self._account
         match record:
             case journal.Began():
                 self._begin(record)
+            case journal.Blocked():
+                self._attribution.blocked(record)
+            case journal.Delayed():
+                self._delay = record
             case journal.Prepared():
                 self._prepare(record)
             case journal.Changed():
                 self._change(record)
+            case journal.Unsplit():
+                obstacle = account.obstacles[record.program, record.kernel]
+                if not obstacle.reason:
+                    obstacle.reason, obstacle.source = record.obstacle, record.source
             case journal.Withheld():
-                self._account.withhold(record.features)
+                account.withhold(record.features)
+            case journal.Foretold():
+                account.foretold += record.used
+                account.discarded += record.discarded
+            case journal.Failed():
+                account.failed += record.commands
             case journal.Dropped():
-                self._account.dropped += record.records
+                account.dropped += record.records
             case journal.Ended():
-                self._account.finished += 1
+                account.finished += 1
+                self.close(record.at)
+
+    # Launches
 
     def _ran(self, runs: list[Ran]) -> None:
         """A member says how long runs took, not when. Each is put as late as it can have been.
 
         This competes with the program for a small client's cores, so it avoids `min` and `max`.
         """
-        members, kernels, free = self._members, self._account.kernels, self._free
+        members, account, free = self._members, self._account, self._free
         latest = [math.inf] * len(members)
         starts = []
         for run in reversed(runs):
@@ -168,39 +203,73 @@ class DriverReader(_Reader):
                 end = latest[index]
             latest[index] = start = end - run.nanoseconds * 1e-9
             starts.append(start if start > run.issued else run.issued)
+        if self._delay:
+            self._delayed(self._delay, runs, starts[-1])
+        if len(self._shapes) > _RECENT:
+            self._shapes.clear()
         for run in runs:
             index, seconds, start = run.member, run.nanoseconds * 1e-9, starts.pop()
-            member, name, kernel = members[index], self._names[index], kernels[run.kernel]
+            key = run.program, run.kernel
+            kernel = account.kernels.get(key) or account.kernel(*key)
             if start < free[index]:
                 start = free[index]
             free[index] = end = start + seconds
-            self._computed.append((start, end))
-            member.seconds += seconds
-            kernel.seconds += seconds
-            if self._drawn:
-                member.runs.add(start, end, run.kernel)
-            if self._trace:
-                self._trace.run(self._process, name, start, run)
+            self._attribution.ran(run, start, end)
+            self._shapes.add(_shape(run))
+            members[index].seconds += seconds
+            number = 0
             if not run.replayed:
-                kernel.work[name] += run.share
-                self._decided(kernel, run, run.decision or _NO_CHOICE)
+                number = self._count(kernel, run)
             elif self._latest_loss:
-                self._latest_loss.replayed += 1
-        self._kernel = runs[-1].kernel
+                self._latest_loss.replayed += run.share
+            if self._drawn:
+                members[index].runs.add(start, end, kernel.label, _note(run), number)
+            if self._trace:
+                self._trace.run(self._process, self._names[index], start, kernel.label, run)
+        self._kernel = kernel.label
 
-    def _decided(self, kernel: a.Kernel, run: Ran, decision: Decision) -> None:
-        issued, choice = run.issued, kernel.choices[decision.reason]
+    def _delayed(self, delay: journal.Delayed, runs: list[Ran], start: float) -> None:
+        """A driver compiles only for a launch of a kind that it has not seen."""
+        self._delay = None
+        runs = [run for run in runs if run.member == delay.member and run.ended == runs[0].ended]
+        if not runs:
+            return  # It was a copy's or a fill's.
+        new = [run for run in runs if _shape(run) not in self._shapes]
+        cause = a.Cause.COMPILING if new else a.Cause.BUSY
+        stretch = max(start - delay.seconds, runs[0].issued), start
+        self._attribution.delayed(delay.member, *stretch, cause)
+        if new:
+            lane, row = self._members[delay.member].preparing, self._names[delay.member]
+            self._span(lane, f"{row} builds", *stretch, f"compiling {new[0].kernel}")
+
+    def _count(self, kernel: a.Kernel, run: Ran) -> int:
+        """Which of its kernel's launches this is. One in parts is counted when they add up."""
+        decision, parts = run.decision or _NO_CHOICE, [run]
         if run.share < _WHOLE:
-            share, issued = self._parts.pop(decision.number, (0.0, issued))
-            if share + run.share < _WHOLE:
-                self._parts[decision.number] = share + run.share, min(issued, run.issued)
-                return
-            choice.split += 1
+            parts = self._parts.setdefault(decision.number, [])
+            parts.append(run)
+            if sum(part.share for part in parts) < _WHOLE:
+                return kernel.launches + 1
+            del self._parts[decision.number]
+        issued, items = run.issued, math.prod(run.size)
+        for part in parts:
+            work = kernel.work[self._names[part.member]]
+            work.launches += part.share
+            work.items += part.share * items
+            work.seconds += part.nanoseconds * 1e-9
+            if part.issued < issued:
+                issued = part.issued
+        where: tuple[str, ...] = (self._names[run.member],)
+        if len(parts) > 1:
+            where = tuple(self._names[n] for n in sorted({part.member for part in parts}))
+        choice = kernel.choices[where, decision.reason]
         choice.launches += 1
         choice.actual += run.ended - issued
         if decision.predicted:
             self._planned[decision.number] = choice, decision
             self._compare(decision.number)
+        kernel.launches += 1
+        return kernel.launches
 
     def _compare(self, number: int) -> None:
         """A plan's outcome counts its downloads, so it may come before its last run or after."""
@@ -211,23 +280,30 @@ class DriverReader(_Reader):
             self._planned.clear()
             self._outcomes.clear()
 
+    # Members
+
     def _prepare(self, record: journal.Prepared) -> None:
-        began, ended = record.began, record.ended
-        self._prepared.append((began, ended))
-        if record.member is None:
+        index, began, ended = record.member, record.began, record.ended
+        if index is None:
+            self._attribution.prepared(None, began, ended, a.Cause.ANALYSIS)
             self._span(self._account.analysis, "analyst", began, ended, "analysis")
-        else:
-            member, row = self._members[record.member], f"{self._names[record.member]} builds"
-            member.builds += 1
-            label = f"build of {', '.join(record.kernels[:3]) or 'a program'}"
-            self._span(member.preparing, row, began, ended, label)
+            return
+        # A member builds one program at a time, once it has joined and is free.
+        member, began = self._members[index], max(began, self._built[index], self._free[index])
+        began, self._built[index] = min(began, ended), ended
+        member.builds += 1
+        member.programs[record.program] += ended - began
+        self._attribution.prepared(index, began, ended, a.Cause.BUILDS)
+        label = f"build of {', '.join(record.kernels[:3]) or 'a program'}"
+        self._span(member.preparing, f"{self._names[index]} builds", began, ended, label)
 
     def _change(self, change: journal.Changed) -> None:
         index = change.member
         if index in self._absent and change.what != "lost":
-            self._joined.append((self._absent.pop(index), change.at))
+            self._attribution.prepared(index, self._absent.pop(index), change.at, a.Cause.JOINING)
         if change.what == "joined":
-            self._members[index].device = change.reason.strip()
+            self._members[index].device = change.reason.strip() or "a device with no name"
+            self._built[index] = change.at
             if loss := self._losses.pop(index, None):
                 loss.mended = change.at
         elif index not in self._losses:
@@ -236,49 +312,43 @@ class DriverReader(_Reader):
             if change.what == "lost":
                 self._absent[index] = change.at
 
+    # Waits
+
     def _waited(self, wait: journal.Waited) -> None:
-        """Put each moment of a wait down to the first cause that was at work then."""
-        began, ended = max(wait.began, self._waited_until), wait.ended
-        if began >= ended:
-            return  # Another thread's wait has covered it.
-        self._waited_until = ended
-        account, rest = self._account, a.LINK if wait.distant else a.OVERHEAD
-        pieces = [(began, ended, rest)]
-        for cause, stretches in self._causes:
-            if stretches:
-                pieces = _claim(pieces, rest, sorted(stretches), cause)
-                stretches.clear()
-        spent = {rest: 0.0}
-        for start, end, cause in pieces:
-            spent[cause] = spent.get(cause, 0) + end - start
-            account.waited[cause] += end - start
-        if wait.distant:
-            habit = account.habits[wait.call]
-            habit.waits += 1
-            habit.link += spent[rest]
-            habit.after[self._kernel].waits += 1
+        if (issued := self._attribution.first_offloaded()) is not None and issued < wait.began:
+            self._account.slack += max(wait.began - max(issued, self._waited_until), 0)
+        self._waited_until = wait.ended
+        if link := self._book(self._attribution.share_out(wait)):
+            self._stopped[wait.call] += link
+            stops = self._account.stops[wait.call]
+            stops.count += 1
+            stops.after[self._kernel] += 1
+
+    def _book(self, pieces: list[Stretch]) -> float:
+        """Returns the link's seconds."""
+        if not pieces:
+            return 0
+        spent: dict[a.Cause, float] = {}
+        for start, end, blame in pieces:
+            spent[blame.cause] = spent.get(blame.cause, 0) + end - start
+            self._blamed[blame] += end - start
         if self._drawn or self._trace:
+            began, ended = pieces[0][0], pieces[-1][1]
             if ended - began < _BRIEF or len(pieces) > _PIECES:
-                pieces = [(began, ended, max(spent, key=spent.__getitem__))]
-            for piece in pieces:
-                self._span(account.waits, "waits", *piece)
+                chief = max(spent, key=spent.__getitem__)
+                self._span(self._account.waits, "waits", began, ended, chief.value)
+            else:
+                for start, end, blame in pieces:
+                    self._span(self._account.waits, "waits", start, end, blame.cause.value)
+        return spent.get(a.Cause.LINK, 0)
 
 
-def _claim(
-    pieces: list[_Piece], free: str, stretches: list[tuple[float, float]], cause: str
-) -> list[_Piece]:
-    """Give `cause` whatever its sorted stretches cover of the pieces that are still `free`."""
-    claimed, at = [], 0
-    for low, high, owner in pieces:
-        while owner == free and low < high and at < len(stretches) and stretches[at][0] < high:
-            start, end = stretches[at]
-            at += end <= high
-            if start > low:
-                claimed.append((low, start, free))
-                low = start
-            if end > low:
-                claimed.append((low, min(end, high), cause))
-                low = end
-        if low < high:
-            claimed.append((low, high, owner))
-    return claimed
+def _shape(run: Ran) -> tuple[object, ...]:
+    return run.member, run.program, run.kernel, run.size, run.share
+
+
+def _note(run: Ran) -> str:
+    if run.replayed:
+        return "it was run again, after a loss"
+    reason = (run.decision or _NO_CHOICE).reason
+    return reason if run.share >= _WHOLE else f"{share(run.share, 1)} of it: {reason}"

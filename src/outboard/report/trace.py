@@ -26,7 +26,7 @@ class Trace:
     def forget(self, process: int) -> None:
         self._rows = {key: row for key, row in self._rows.items() if key[0] != process}
 
-    def run(self, process: int, member: str, start: float, run: Ran) -> None:
+    def run(self, process: int, member: str, start: float, label: str, run: Ran) -> None:
         details: dict[str, object] = {"member": member, "share": run.share}
         if run.replayed:
             details["replayed"] = True
@@ -37,7 +37,7 @@ class Trace:
         self._put(
             {
                 "ph": "X",
-                "name": run.kernel,
+                "name": label,
                 "cat": "kernel",
                 "pid": process,
                 "tid": self._row(process, member),

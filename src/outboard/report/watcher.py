@@ -12,7 +12,7 @@ import msgspec
 from outboard.config.say import printable, say
 from outboard.config.settings import Settings
 from outboard.engine.journal import Began, Journal
-from outboard.report import closing
+from outboard.report import closing, history
 from outboard.report.account import Account
 from outboard.report.readers import CourierReader, DriverReader
 from outboard.report.trace import Trace
@@ -47,8 +47,11 @@ class Watcher:
         account.ended, account.status = time.monotonic(), status
         os.eventfd_write(self._bell, 1)
         self._thread.join()
+        for reader in self._readers.values():
+            reader.close(account.ended)
+        self._verdict = history.judge(account, self._chosen.device)
         if self._terminal:
-            for line in closing.lines(account):
+            for line in closing.lines(account, self._verdict):
                 say(printable(line))
         for path, write in (
             (self._chosen.trace, self._end_trace),
@@ -69,7 +72,8 @@ class Watcher:
     def _page(self) -> None:
         from outboard.report import page  # Its templates are slow to import.
 
-        Path(self._chosen.report).write_bytes(page.render(self._account).encode(errors="replace"))
+        text = page.render(self._account, self._verdict)
+        Path(self._chosen.report).write_bytes(text.encode(errors="replace"))
 
     def _listen(self) -> None:
         os.nice(15)  # On Linux this lowers only the calling thread.
@@ -107,7 +111,9 @@ class Watcher:
                 self._readers[channel].read(journal.records)
         except (EOFError, msgspec.DecodeError):
             self._selector.unregister(channel)
-            self._readers.pop(channel, None)
+            if reader := self._readers.pop(channel, None):
+                ended = self._account.ended > self._account.began
+                reader.close(self._account.ended if ended else time.monotonic())
             channel.close()
             if self._trace:
                 self._trace.forget(process)

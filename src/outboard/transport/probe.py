@@ -1,7 +1,10 @@
-"""One short connection to a server, to check a token and see the device."""
+"""Seeing a device: over one short connection to a server, or in a worker of its own."""
 
+import os
+import select
 import ssl
 import time
+from contextlib import closing, suppress
 from typing import NamedTuple, TypeVar
 
 from outboard.config import pairings
@@ -10,9 +13,9 @@ from outboard.config.limits import MIB
 from outboard.config.say import UserError
 from outboard.config.token import Token
 from outboard.protocol import greeting
-from outboard.protocol.messages import Description, ProtocolError
+from outboard.protocol.messages import Description, ProtocolError, Reply, decode_replies
 from outboard.protocol.records import ANSWERS, Hello, Refusal, Welcome
-from outboard.transport import reasons, rediscovery, tls
+from outboard.transport import reasons, rediscovery, spawn, tls
 
 T = TypeVar("T")
 
@@ -21,6 +24,18 @@ class Probed(NamedTuple):
     description: Description
     round_trip: float
     announced: bool = False
+
+
+def first_word(device: str, patience: float) -> Reply | None:
+    """What a local worker says as it starts. None if its driver crashes or hangs."""
+    file, _ = spawn.shared_memory(1)
+    channel = spawn.start("outboard.worker.main", *["--device", device] * bool(device), memory=file)
+    os.close(file)
+    with closing(channel), suppress(EOFError):
+        while select.select([channel], [], [], patience)[0]:
+            if frames := channel.receive():
+                return decode_replies(frames[0].body)[0]
+    return None
 
 
 def probe(

@@ -1,12 +1,14 @@
 "use strict";
-// Times are microseconds. A span is [start, length, label, how many things, their busy time].
+// Times are microseconds. A span is [start, length, label, how many things, their busy time],
+// and for a launch also [its reason, its number].
 const chart = JSON.parse(document.getElementById("chart").textContent);
 const canvas = document.getElementById("timeline");
 const tip = document.getElementById("tip");
+const panel = document.getElementById("chosen"), invitation = panel.textContent;
 const pen = canvas.getContext("2d");
-const LEFT = 116, AXIS = 22, TITLE = 24, GRAPH = 84;
+const LEFT = 82, AXIS = 22, TITLE = 24, GRAPH = 84;
 
-let from = 0, to = chart.length, drag = null, width = 0;
+let from = 0, to = chart.length, drag = null, chosen = null, width = 0;
 const x = (time) => LEFT + ((time - from) / (to - from)) * (width - LEFT);
 const timeAt = (left) => from + ((Math.min(Math.max(left, LEFT), width) - LEFT) / (width - LEFT)) * (to - from);
 
@@ -40,7 +42,7 @@ const style = getComputedStyle(document.documentElement);
 const colour = (name) => style.getPropertyValue(`--${name}`);
 function tone(kind, label) {
   if (kind === "wait") return `cause${chart.causes.indexOf(label)}`;
-  if (kind !== "kernel") return kind === "prepare" ? "cause2" : kind;
+  if (kind !== "kernel") return kind === "prepare" ? `cause${label.startsWith("compiling") ? 3 : label === "analysis" ? 5 : 2}` : kind;
   const rank = chart.kernels.indexOf(label);
   return `kernel${rank < 0 ? 6 : Math.min(rank, 6)}`;
 }
@@ -69,6 +71,12 @@ function drawLane({ lane, top, room }) {
   }
 }
 
+function drawChosen({ row, index }) {
+  const [start, length] = row.lane.spans[index];
+  Object.assign(pen, { strokeStyle: colour("ink"), lineWidth: 2 }).setLineDash([]);
+  pen.strokeRect(x(start) - 1, row.top - 1, x(start + length) - x(start) + 2, row.room + 2);
+}
+
 function drawLink({ link, top, room }) {
   const fastest = Math.max(...link.samples.flatMap((sample) => sample.slice(1, 3)));
   const most = roundUp(8 * fastest, [1, 1.2, 1.5, 2, 3, 4, 6, 8, 10]) / 8;
@@ -91,7 +99,7 @@ function drawLink({ link, top, room }) {
 }
 
 function drawAxis() {
-  const step = roundUp(((to - from) * 110) / (width - LEFT));
+  const step = roundUp(((to - from) * 80) / (width - LEFT));
   for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
     block("rule", x(time), AXIS - 4, 1, height);
     if (x(time) < width - 56) write(time ? duration(time, 9) : "0", x(time), 8, "quiet");
@@ -118,11 +126,11 @@ function draw() {
   drawAxis();
   for (const { heading, lane, link, top, room } of rows) {
     if (heading) write(heading, 0, top + room / 2 + 2, "ink", "left", 600);
-    if (lane) write(lane.name, 12, top + room / 2, "quiet");
+    if (lane) write(lane.name, 6, top + room / 2, "quiet");
     if (link) {
-      write("link speed", 12, top + room / 2 - 16, "quiet");
-      write("─── up", 12, top + room / 2, "up");
-      write("╌╌╌ down", 12, top + room / 2 + 16, "down");
+      write("link speed", 6, top + room / 2 - 16, "quiet");
+      write("── up", 6, top + room / 2, "up");
+      write("╌╌ down", 6, top + room / 2 + 16, "down");
     }
   }
   pen.beginPath();
@@ -130,56 +138,147 @@ function draw() {
   pen.clip();
   for (const row of rows) row.lane ? drawLane(row) : row.link && drawLink(row);
   drawFaults();
+  if (chosen) drawChosen(chosen);
   pen.globalAlpha = 0.2;
   if (drag) block("kernel0", drag.from, AXIS, drag.to - drag.from, height);
   canvas.dataset.shown = `${Math.round(from)} ${Math.round(to)}`;
 }
 
-function describe(left, top) {
-  const row = rows.find((each) => top >= each.top && top < each.top + each.room), time = timeAt(left);
-  const fault = chart.faults.find(([at]) => Math.abs(x(at) - left) < 9);
-  if (fault && top < AXIS + TITLE) return fault[2];
-  if (!row || left < LEFT) return "";
-  if (row.link) {
-    const sample = row.link.samples.findLast((each) => each[0] <= time);
-    const speed = (bytes) => (bytes ? rate(bytes) : "not yet measured");
-    return sample && `up ${speed(sample[1])}\ndown ${speed(sample[2])}\nround trip ${duration(sample[3])}`;
-  }
-  const near = (2 * (to - from)) / width;
-  const span = row.lane?.spans.find(([start, length]) => start - near <= time && time <= start + length + near);
-  if (!span) return "";
-  const [start, length, label, things, busy] = span;
-  const name = (row.lane.kind === "wait" ? "waiting for " : "") + chart.labels[label];
-  const merged = things > 1 ? ` and ${things - 1} more, ${duration(busy)} in all` : "";
-  return `${name}${merged}\n${duration(length)}, from ${duration(start, 5)}`;
+// What is where
+
+const lanes = rows.filter((row) => row.lane);
+const rowAt = (top) => rows.find((row) => top >= row.top - 1 && top < row.top + row.room + 2);
+
+/** The index of the span that holds a time or, failing that, of the nearest within reach. */
+function nearest(spans, time, reach) {
+  let best = -1;
+  spans.forEach(([start, length], index) => {
+    const distance = Math.max(start - time, time - start - length, 0);
+    if (distance <= reach) [best, reach] = [index, distance];
+  });
+  return best;
 }
 
+function spanAt(left, top, pixels) {
+  const row = rowAt(top);
+  if (!row?.lane || left < LEFT) return null;
+  const index = nearest(row.lane.spans, timeAt(left), (pixels * (to - from)) / (width - LEFT));
+  return index < 0 ? null : { row, index };
+}
+
+function describeSpan({ row: { lane }, index }) {
+  const [start, length, label, things, busy, note, number] = lane.spans[index];
+  let name = chart.labels[label];
+  if (lane.kind === "wait") name = `waiting for ${name}`;
+  else if (lane.kind === "up" || lane.kind === "down") name = `${lane.name}, ${lane.title}`;
+  else name += `${number ? `, launch ${number.toLocaleString("en")}` : ""}${lane.name === "analysis" ? "" : `, on ${lane.title}`}`;
+  const merged = things > 1 ? `, with ${things - 1} shorter that bring it to ${duration(busy)}` : "";
+  const why = note === undefined ? "" : `\nWhy: ${chart.labels[note]}`;
+  return `${name}\n${duration(length)}, from ${duration(start, 5)}${merged}${why}`;
+}
+
+function describe(left, top, pixels) {
+  const fault = chart.faults.find(([at]) => Math.abs(x(at) - left) < 9);
+  if (fault && top < AXIS + TITLE) return fault[2];
+  const link = rowAt(top)?.link, span = spanAt(left, top, pixels);
+  if (span) return describeSpan(span);
+  const sample = left >= LEFT && link?.samples.findLast((each) => each[0] <= timeAt(left));
+  const speed = (bytes) => (bytes ? rate(bytes) : "not yet measured");
+  return sample ? `up ${speed(sample[1])}\ndown ${speed(sample[2])}\nround trip ${duration(sample[3])}` : "";
+}
+
+// Moving about
+
+function show(start, length) {
+  length = Math.min(Math.max(length, 10), chart.length);
+  from = Math.min(Math.max(start, 0), chart.length - length);
+  to = from + length;
+  draw();
+}
+const showAll = () => show(0, chart.length);
+
+function middle({ row, index }) {
+  const [start, length] = row.lane.spans[index];
+  return start + length / 2;
+}
+
+function zoom(factor) {
+  const length = (to - from) / factor;
+  show((chosen ? middle(chosen) : (from + to) / 2) - length / 2, length);
+}
+
+function choose(span, text = span && describeSpan(span)) {
+  chosen = span;
+  panel.textContent = text || invitation;
+  if (span) {
+    const [start, length] = span.row.lane.spans[span.index];
+    if (start > to || start + length < from) return show(middle(span) - (to - from) / 2, to - from);
+  }
+  draw();
+}
+
+function step(across, down) {
+  if (!chosen) return choose({ row: lanes[0], index: nearest(lanes[0].lane.spans, from, Infinity) });
+  const within = (index, list) => Math.min(Math.max(index, 0), list.length - 1);
+  const row = lanes[within(lanes.indexOf(chosen.row) + down, lanes)], { spans } = row.lane;
+  const index = row === chosen.row ? within(chosen.index + across, spans) : nearest(spans, middle(chosen), Infinity);
+  choose({ row, index });
+}
+
+const keys = {
+  ArrowLeft: () => step(-1, 0), ArrowRight: () => step(1, 0),
+  ArrowUp: () => step(0, -1), ArrowDown: () => step(0, 1),
+  Home: () => step(-Infinity, 0), End: () => step(Infinity, 0),
+  "+": () => zoom(2), "=": () => zoom(2), "-": () => zoom(0.5), 0: showAll,
+  Escape: () => choose(null),
+};
+canvas.onkeydown = (event) => {
+  if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  keys[event.key]();
+};
+
+// A mouse drags out the range to zoom to. One finger moves the view, and two stretch it.
+const pointers = new Map();
+let moved = false;
 canvas.onpointerdown = (event) => {
-  drag = { from: event.offsetX, to: event.offsetX };
+  pointers.set(event.pointerId, { left: event.offsetX, first: event.offsetX, time: timeAt(event.offsetX) });
+  moved = pointers.size > 1;
   canvas.setPointerCapture(event.pointerId);
 };
 canvas.onpointermove = (event) => {
-  if (drag) {
-    drag.to = event.offsetX;
+  const pointer = pointers.get(event.pointerId), mouse = event.pointerType === "mouse";
+  if (pointer) {
+    pointer.left = event.offsetX;
+    moved ||= Math.abs(pointer.left - pointer.first) > (mouse ? 4 : 8);
+  }
+  if (pointer && moved && mouse) {
+    drag = { from: pointer.first, to: pointer.left };
     draw();
+  } else if (pointer && moved) {
+    const [one, other] = pointers.values();
+    const apart = other && Math.abs(other.time - one.time) / Math.max(Math.abs(other.left - one.left), 1);
+    const length = apart ? apart * (width - LEFT) : to - from;
+    show(one.time - ((one.left - LEFT) / (width - LEFT)) * length, length);
   }
-  tip.textContent = drag ? "" : describe(event.offsetX, event.offsetY);
+  tip.textContent = mouse && !drag ? describe(event.offsetX, event.offsetY, 3) : "";
   tip.hidden = !tip.textContent;
-  tip.style.left = `${Math.min(event.clientX + 14, innerWidth - 260)}px`;
-  tip.style.top = `${event.clientY + 14}px`;
+  tip.style.left = `${Math.max(Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8), 0)}px`;
+  tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight)}px`;
 };
-canvas.onpointerup = canvas.onpointercancel = () => {
-  if (drag && Math.abs(drag.to - drag.from) > 4) {
-    const [low, high] = [timeAt(drag.from), timeAt(drag.to)].sort((a, b) => a - b);
-    if (high - low > 10) [from, to] = [low, high];
-  }
+canvas.onpointerup = (event) => {
+  const place = [event.offsetX, event.offsetY, event.pointerType === "mouse" ? 3 : 16], range = drag;
+  canvas.onpointercancel(event);
+  if (range) show(timeAt(Math.min(range.from, range.to)), Math.abs(timeAt(range.to) - timeAt(range.from)));
+  else if (!moved) choose(spanAt(...place), describe(...place));
+};
+canvas.onpointercancel = (event) => {
+  pointers.delete(event.pointerId);
   drag = null;
-  draw();
 };
 canvas.onpointerleave = () => (tip.hidden = true);
-canvas.ondblclick = () => {
-  [from, to] = [0, chart.length];
-  draw();
-};
+canvas.ondblclick = document.getElementById("zoom-all").onclick = showAll;
+document.getElementById("zoom-in").onclick = () => zoom(2);
+document.getElementById("zoom-out").onclick = () => zoom(0.5);
 onresize = matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 draw();
