@@ -72,7 +72,7 @@ def main() -> None:
     with Pair(chosen.folder.absolute(), intel(chosen.intel)) as rig:
         rig.greet()
         for name in () if chosen.warm else chosen.parts:
-            for policy in ("local", "remote"):
+            for policy in ("local", "remote", "auto"):
                 runner(rig, name, policy, None)("lan")
         each = ["verdict", "estimate, s", "error"]
         head = ["program", "policy", "link", "local, s", "first run, s", *each, "later, s", *each]

@@ -18,8 +18,8 @@ def browse():
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
 
-        def browse(path):
-            page = browser.new_page(viewport={"width": 1160, "height": 2000})
+        def browse(path, width=1160, **options):
+            page = browser.new_page(viewport={"width": width, "height": 2600}, **options)
             page.on("pageerror", complaints.append)
             page.on("console", complaints.append)
             page.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent))

@@ -2,6 +2,10 @@
 
    frames N   draws N pictures, counting each one's colours with atomics, and reads each back
    loop N     N steps of write, launch and blocking read
+   events N   the same, with a read that does not block and a wait for its event
+   builds N   N programs that no driver has seen, each with a kernel `advance`; two are launched
+   intricate N  one launch of a new kernel with N barriers, which PoCL compiles slowly as it begins
+   endless N  prints a line, and waits for a kernel that never ends
    burst N    N small launches and one read
    bulk N     N MiB of noise, there and back
 
@@ -29,6 +33,7 @@ static cl_context context;
 static cl_command_queue queue;
 static cl_program program;
 static cl_uint checksum;
+static int by_event;
 
 static void check(cl_int status) {
     if (status) exit(fprintf(stderr, "OpenCL error %d\n", status) ? 3 : 4);
@@ -50,7 +55,10 @@ static void launch(cl_kernel launched, size_t width, size_t height) {
 }
 
 static void fetch(cl_mem from, size_t words, cl_uint *to) {
-    check(clEnqueueReadBuffer(queue, from, CL_TRUE, 0, 4 * words, to, 0, NULL, NULL));
+    cl_event read;
+    cl_event *event = by_event ? &read : NULL;
+    check(clEnqueueReadBuffer(queue, from, !by_event, 0, 4 * words, to, 0, NULL, event));
+    if (by_event) check(clWaitForEvents(1, event) || clReleaseEvent(read));
     for (size_t i = 0; i < words; i++) checksum += to[i] * (cl_uint)(2 * i + 1);
 }
 
@@ -96,6 +104,22 @@ static void steps(int count, size_t words, int round_trips) {
         printf("%.6f\n", ended.tv_sec - began.tv_sec + (ended.tv_nsec - began.tv_nsec) * 1e-9);
 }
 
+/* Builds a kernel that no cache holds, with `body` so many times over, and launches it. */
+static void novel(const char *body, int times) {
+    static char text[1 << 16];
+    static cl_uint host[64];
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char *end = text + sprintf(text, "kernel void advance(global volatile uint *s) { s[1] = %ld;",
+                               now.tv_nsec);
+    while (times--) end = stpcpy(end, body);
+    strcpy(end, "}");
+    program = clCreateProgramWithSource(context, 1, &(const char *){text}, NULL, NULL);
+    check(clBuildProgram(program, 0, NULL, "", NULL, NULL));
+    cl_mem state = buffer(64, host);
+    if (*body) launch(kernel("advance", state), 64, 0);
+}
+
 int main(int count, char **words) {
     cl_platform_id platform;
     cl_device_id device;
@@ -110,7 +134,17 @@ int main(int count, char **words) {
         frames(n, count > 3);
     else if (!strcmp(words[1], "bulk"))
         steps(1, (size_t)n << 18, 0);
-    else
-        steps(n, 64, !strcmp(words[1], "loop"));
+    else if (!strcmp(words[1], "builds")) {
+        while (--n) novel(n < 2 ? ";" : "", 1);
+        novel(";", 1);
+    } else if (!strcmp(words[1], "intricate"))
+        novel("s[get_local_id(0)] += s[0]; barrier(CLK_GLOBAL_MEM_FENCE);", n);
+    else if (!strcmp(words[1], "endless")) {
+        novel("while (!s[0]);", 1);
+        puts("launched");
+        fflush(stdout);
+    } else
+        steps(n, 64, (by_event = !strcmp(words[1], "events")) || !strcmp(words[1], "loop"));
+    check(clFinish(queue));
     printf("%u\n", checksum);
 }

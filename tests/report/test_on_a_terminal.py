@@ -18,35 +18,83 @@ from tests.machines import until
 ON_A_TERMINAL = "import pty, sys; sys.exit(bool(pty.spawn(sys.argv[1:])))"
 
 
+BAR = "\x1b7\x1b\\[\\d+G(.*?)\x1b8"
+
+
 @pytest.fixture
 def screen(server, client_home):
-    def screen(profile, *program):
+    def screen(profile, *program, policy="remote", paired=True):
         env = environment(client_home, OUTBOARD_TOKEN=server.token, TERM="xterm")
         with ShapedLink(Address.parse(server.address), profile) as link:
-            command = [*OUTBOARD, "run", "--policy", "remote", "--server", str(link.address), "--"]
-            words = [sys.executable, "-c", ON_A_TERMINAL, *command, *program]
+            flags = ["--policy", policy, *["--server", str(link.address)] * paired]
+            words = [sys.executable, "-c", ON_A_TERMINAL, *OUTBOARD, "run", *flags, "--", *program]
             return subprocess.check_output(words, env=env, stdin=subprocess.DEVNULL, text=True)
 
     return screen
 
 
-def test_closing_lines_name_the_place_and_the_costly_habit(screen, habits):
-    _, where, moved, waited, advice = screen("lte", habits, "loop", "30").splitlines()
-    assert re.fullmatch(r"outboard: 30 launches in .*, on 127.0.0.1:\d+", where)
-    assert re.match(r"outboard: sent [\d.]+ kB, received [\d.]+ kB", moved)
-    assert float(re.match(r"outboard: waited ([\d.]+) s for the link", waited)[1]) > 1
-    assert advice.startswith("outboard: a blocking read in a loop cost")
+def closing(text):
+    return re.findall("outboard: (.*)", re.sub(BAR, "", text))
+
+
+def causes(lines):
+    """The causes of waiting that the lines name, the costliest first."""
+    (line,) = (line for line in lines if "it waited" in line)
+    return re.findall(r"s for ([^,]+)", line)
+
+
+@pytest.mark.parametrize(
+    ("habit", "calls", "remedy"),
+    [("loop", "blocking reads", "CL_FALSE"), ("events", "waits for events", "Queue more work")],
+)
+def test_a_verdict_comes_first_and_advice_for_the_author_last(screen, habits, habit, calls, remedy):
+    verdict, where, waited, policy, link, author = closing(screen("lte", habits, habit, "40"))
+    assert re.match(r"about [\d.]+ times as slow as the local device alone\. .* estimated", verdict)
+    assert re.match(r"40 launches, on 127.0.0.1:\d+; sent [\d.]+ kB, received [\d.]+ kB", where)
+    assert causes([waited])[0] == "the link"
+    assert "Leave `--policy` out" in policy
+    assert re.match(rf"round trips for \d+ {calls} cost .* nearer server", link)
+    assert author.startswith("for the program's author: ") and remedy in author
+
+
+def test_a_compile_at_a_first_launch_is_not_the_links_doing(screen, habits):
+    lines = closing(screen("lan", habits, "intricate", "150"))
+    assert causes(lines)[0] == "compiling at first launches"
+    assert "the link" not in causes(lines)
+
+
+def test_builds_are_named_and_a_long_run_of_them_shows_a_clock(screen, habits):
+    text = screen("lan", habits, "builds", "25")
+    assert causes(closing(text))[0] == "builds"
+    assert "not as macros" in closing(text)[-1]
+    *clocks, last = re.findall(BAR, text)
+    assert re.fullmatch(r" *outboard: \d+ s, building on 127.0.0.1:\d+", clocks[0])
+    assert not last.strip()
+
+
+def test_a_wait_that_ctrl_c_cuts_short_keeps_its_cause(screen, habits):
+    lines = closing(screen("lan", "sh", "-c", f"timeout -s INT 3 {habits} endless 1; true"))
+    assert lines[0].startswith("no estimate, since the program ended in the middle of a wait")
+    assert causes(lines)[0] == "kernels"
+
+
+def test_the_lines_say_when_there_was_nothing_to_offload_or_nowhere_to(screen, habits):
+    (line,) = closing(screen("lan", "true"))
+    assert line.startswith("the command never opened the OpenCL device")
+    (line,) = closing(screen("lan", habits, "burst", "0"))
+    assert line.startswith("the program launched no kernel")
+    verdict, *_ = closing(screen("lan", habits, "burst", "1", policy="auto", paired=False))
+    assert verdict.startswith("no server is paired") and "outboard pair" in verdict
 
 
 def test_a_long_transfer_has_a_bar_that_is_gone_before_the_program_goes_on(screen, habits):
     text = screen("wifi", habits, "bulk", "20")
-    *bars, last = re.findall("\x1b7\x1b\\[\\d+G(.*?)\x1b8", text)
+    *bars, last = re.findall(BAR, text)
     assert re.fullmatch(r" *outboard \[#*\.+\] .* MB of [\d.]+ MB", bars[0])
     assert not last.strip()
-    assert re.match(
-        r"\d+\noutboard: 1 launch .*\noutboard: sent 21 MB, received 21 MB",
-        text.rpartition("\x1b8")[2],
-    )
+    after = text.rpartition("\x1b8")[2]
+    assert re.match(r"\d+\n.*\noutboard: 1 launch, .*; sent 21 MB, received 21 MB", after)
+    assert re.search("(up|down)loads cost about .* Use a faster link", after)
 
 
 def test_a_stream_of_short_transfers_has_no_bar():

@@ -7,54 +7,119 @@ from outboard.cl import constants as cl
 from outboard.config import words
 from outboard.engine import journal as j
 from outboard.protocol.messages import Link
-from outboard.report import account as a
 from outboard.report import page
+from outboard.report.account import Account, Cause
 from outboard.report.advice import advise
 from outboard.report.lanes import Lane
-from outboard.report.readers import CourierReader, DriverReader
+from outboard.report.readers import DriverReader
+from tests.report.journals import JOINED, NO_VERDICT, account_of, ran
 
-POLICY = j.Decision(0, "the policy")
-
-
-def account_of(records, links=(), seconds=10):
-    account = a.Account(["program"], "auto", 0)
-    began = [j.Began(0, [False, True]), j.Changed(0, 0, "joined"), j.Changed(1, 0, "joined")]
-    DriverReader(account, ["here", "lab"], None, 1, True).read([*began, *records])
-    CourierReader(account, ["lab"], None, 2, True).read(links)
-    account.ended = seconds
-    return account
+READ = cl.COMMAND_READ_BUFFER
 
 
-def ran(member, issued, ended, seconds, kernel="k", share=1, decision=POLICY):
-    return j.Ran(kernel, member, share, issued, ended, int(seconds * 1e9), decision, False)
+def waited(account):
+    assert account.own + sum(account.waited.values()) == pytest.approx(account.seconds)
+    return {cause: round(s, 6) for cause, s in account.waited.items() if s > 1e-6}
 
 
-def test_a_wait_is_shared_out_between_its_causes_once():
-    account = account_of(
-        [
-            j.Prepared(1, 0, 3),
-            ran(0, 2, 5, 3, share=0.25),
-            ran(1, 2, 6, 2, share=0.75),
-            j.Waited(1, 9, cl.COMMAND_READ_BUFFER, True),
-            j.Waited(8, 10, 0, False),  # Another thread's.
-        ]
-    )
-    expected = {a.BUILDS: 1, a.COMPUTE: 4, a.LINK: 3, a.OVERHEAD: 1, a.START: 0}
-    assert account.waited == pytest.approx(expected)
-    assert account.launches == 1
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        pytest.param(
+            [
+                j.Prepared(1, 0, 3),
+                ran(0, 2, 5, 3, share=0.25),
+                ran(1, 2, 6, 2, share=0.75),
+                j.Waited(1, 9, READ, True),
+            ],
+            {Cause.BUILDS: 1, Cause.KERNELS: 4, Cause.LINK: 3},
+            id="a build, both parts of a split, and a download",
+        ),
+        pytest.param(
+            [j.Prepared(1, 0, 4), ran(0, 1, 5, 3), j.Waited(1, 6, READ, False)],
+            {Cause.KERNELS: 3, Cause.OVERHEAD: 2},
+            id="a local kernel while a server builds",
+        ),
+        pytest.param(
+            [ran(1, 1, 2, 1), j.Prepared(None, 0, 4), j.Waited(1, 5, READ, True)],
+            {Cause.KERNELS: 1, Cause.LINK: 3},
+            id="a download while the analyst works",
+        ),
+        pytest.param(
+            [j.Prepared(None, 0, 4), ran(1, 4, 5, 1), j.Waited(1, 5, READ, True)],
+            {Cause.KERNELS: 1, Cause.ANALYSIS: 3},
+            id="a launch that is held back for its proof",
+        ),
+        pytest.param(
+            [j.Probed(0, 4), ran(0, 1, 5, 1), j.Waited(1, 5, READ, False)],
+            {Cause.KERNELS: 1, Cause.ANALYSIS: 3},
+            id="a launch behind a probe of macros",
+        ),
+        pytest.param(
+            [
+                *(j.Delayed(1, 2), ran(1, 1, 4, 1), j.Waited(1, 4, READ, True)),
+                *(j.Delayed(1, 3), ran(1, 4, 8, 1), j.Waited(4, 8, READ, True)),
+            ],
+            {Cause.KERNELS: 2, Cause.COMPILING: 2, Cause.BUSY: 3},
+            id="a first launch is slow to begin, and then a second",
+        ),
+        pytest.param(
+            [j.Blocked(1, 3, "building", 1), j.Blocked(1, 9.9, "running", 1)],
+            {Cause.BUILDS: 2, Cause.KERNELS: 7},
+            id="a wait that never ends",
+        ),
+        pytest.param(
+            [
+                *(j.Changed(1, 2, "lost"), j.Changed(1, 6, "joined")),
+                *(ran(1, 6, 7, 1), j.Waited(1, 7, READ, True)),
+            ],
+            {Cause.LINK: 1, Cause.JOINING: 4, Cause.KERNELS: 1},
+            id="a server that is lost and joins again",
+        ),
+    ],
+)
+def test_each_moment_of_a_wait_has_one_cause(records, expected):
+    assert waited(account_of(records)) == expected
+
+
+def test_the_parts_of_a_launch_count_once_and_so_do_those_of_a_replay():
+    parts = [ran(0, 2, 5, 3, share=0.25), ran(1, 2, 6, 2, share=0.75)]
+    again = [ran(0, 7, 8, 0.1, share=0.25, replayed=True)] * 4
+    unfinished = ran(0, 6, 6.5, 0.5, share=0.5, decision=j.Decision(1, "it was cut short"))
+    account = account_of([*parts, unfinished, j.Changed(1, 7, "lost"), *again])
+    assert account.launches == account.faults[0].replayed == 1
     assert account.work() == pytest.approx({"here": 1.25, "lab": 3.75})
 
 
+def test_processes_side_by_side_share_the_run_and_those_in_turn_do_not():
+    def run_of(*lives):
+        account = Account(["script"], "remote", 0)
+        readers = [DriverReader(account, ["here", "lab"], None, 1, False) for _ in lives]
+        moments = sorted((at, n) for n, life in enumerate(lives) for at in life)
+        for at, n in moments:
+            began, ended = lives[n]
+            first = [j.Began(began, [False, True]), *JOINED]
+            last = [j.Waited(began + 1, ended, READ, True), j.Ended(ended)]
+            readers[n].read(first if at == began else last)
+        account.ended = 10
+        return waited(account)
+
+    assert run_of((0, 10), (0, 10)) == {Cause.LINK: 9}
+    assert run_of((0, 4), (5, 10)) == {Cause.LINK: 7}
+
+
 def test_advice_tells_round_trips_from_bytes():
-    waits = [j.Waited(n / 10, (n + 1) / 10, cl.COMMAND_READ_BUFFER, True) for n in range(80)]
+    waits = [j.Waited(n / 10, (n + 1) / 10, READ, True) for n in range(80)]
 
-    def habits(received):
-        link = j.Measured(0, 9, Link(1e6, 1e6, 0.001, 100, received, 100, received))
-        return [each.habit for each in advise(account_of(waits, [link]))]
+    def findings(received, round_trip, seconds=10):
+        link = j.Measured(0, 9, Link(1e6, 1e6, round_trip, 100, received, 100, received))
+        advice = advise(account_of(waits, [link], seconds), NO_VERDICT)
+        assert [tip.finding for tip in advice.user] == [tip.finding for tip in advice.author]
+        return [tip.finding.partition(" cost")[0] for tip in advice.user]
 
-    assert habits(1000) == ["A blocking read in a loop"]
-    assert habits(7_900_000) == ["Large downloads"]
-    assert not advise(account_of(waits, seconds=1000))
+    assert findings(1000, 0.1) == ["round trips for 80 blocking reads"]
+    assert findings(7_900_000, 0.001) == ["downloads"]
+    assert not findings(1000, 0.1, seconds=1000)
 
 
 def test_a_long_run_of_many_kernels_stays_small():
@@ -71,7 +136,7 @@ def test_a_long_run_of_many_kernels_stays_small():
     assert account.launches == 100_000
     assert len(pickle.dumps([account.members, account.waits])) < 1_500_000
     assert len(account.kernels) <= 501
-    assert len(page.render(account)) < 1_000_000
+    assert len(page.render(account, NO_VERDICT)) < 1_000_000
 
 
 def test_a_coarse_lane_keeps_its_totals():

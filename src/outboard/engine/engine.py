@@ -27,7 +27,7 @@ from outboard.engine.eligibility import Eligibility
 from outboard.engine.executor import Executor, Order
 from outboard.engine.groups import Groups
 from outboard.engine.instructions import Finish, Instruction, Output, Send
-from outboard.engine.journal import Delayed, Measured
+from outboard.engine.journal import Delayed, Measured, Probed
 from outboard.engine.member import Member
 from outboard.engine.membership import Admit, Membership
 from outboard.engine.open_step import OpenStep
@@ -351,6 +351,7 @@ class Engine:
             case m.Built():
                 self.builds.answered(member, reply)
             case m.Macros():
+                self.output.record(Probed(member.index, self.now()))
                 self.analysis.probed(member, reply.values)
             case m.Printed():
                 self.executor.printed(member, reply)

@@ -87,6 +87,13 @@ class Prepared(Value, tag=4):
     program: str = ""
 
 
+class Probed(Value, tag=18):
+    """A member has said what its compiler makes of some macros, which the analyst wanted."""
+
+    member: int
+    at: float
+
+
 class Unsplit(Value, tag=16):
     """Why a kernel, or one launch of it, cannot be split."""
 
@@ -138,7 +145,7 @@ class Withheld(Value, tag=12):
 
 
 Record = (
-    Began | Ended | Dropped | Changed | Measured | Prepared | Withheld | Unsplit |
+    Began | Ended | Dropped | Changed | Measured | Prepared | Probed | Withheld | Unsplit |
     Ran | Delayed | Outcome | Failed | Foretold | Waited | Blocked
 )  # fmt: skip
 

@@ -167,6 +167,8 @@ class DriverReader(_Reader):
                 self._delay = record
             case journal.Prepared():
                 self._prepare(record)
+            case journal.Probed():
+                self._busy(record.member, 0, record.at, a.Cause.ANALYSIS, "analysis")
             case journal.Changed():
                 self._change(record)
             case journal.Unsplit():
@@ -288,14 +290,19 @@ class DriverReader(_Reader):
             self._attribution.prepared(None, began, ended, a.Cause.ANALYSIS)
             self._span(self._account.analysis, "analyst", began, ended, "analysis")
             return
-        # A member builds one program at a time, once it has joined and is free.
-        member, began = self._members[index], max(began, self._built[index], self._free[index])
-        began, self._built[index] = min(began, ended), ended
+        member, label = self._members[index], f"build of {', '.join(record.kernels[:3])}"
+        label = label if record.kernels else "build"
         member.builds += 1
-        member.programs[record.program] += ended - began
-        self._attribution.prepared(index, began, ended, a.Cause.BUILDS)
-        label = f"build of {', '.join(record.kernels[:3]) or 'a program'}"
-        self._span(member.preparing, f"{self._names[index]} builds", began, ended, label)
+        member.programs[record.program] += self._busy(index, began, ended, a.Cause.BUILDS, label)
+
+    def _busy(self, index: int, asked: float, ended: float, cause: a.Cause, label: str) -> float:
+        """A member does one thing at a time, once it has joined. Returns how long this took."""
+        began = min(max(asked, self._built[index], self._free[index]), ended)
+        self._built[index] = ended
+        self._attribution.prepared(index, began, ended, cause)
+        row = f"{self._names[index]} builds"
+        self._span(self._members[index].preparing, row, began, ended, label)
+        return ended - began
 
     def _change(self, change: journal.Changed) -> None:
         index = change.member

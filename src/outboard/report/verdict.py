@@ -7,7 +7,7 @@ from outboard.report.account import Account
 from outboard.report.estimate import Devices, Estimate, Timings, estimate
 
 _TIE = 1.1
-_FIRM = 1.5
+_FIRM = 1.75
 """Times within the first factor count as equal. A range within the second is not worth a word."""
 
 Kind = Literal["faster", "slower", "equal", "unsure", "none"]
@@ -33,8 +33,9 @@ def verdict(account: Account, devices: Devices, own: Timings, others: list[Timin
     (likely, low, high), taken = found.total, account.seconds
     kind: Kind
     if high > _FIRM * low and low < taken / _TIE and high > taken * _TIE:
-        lean = "faster than" if likely > taken else "slower than"
-        kind, headline = "unsure", f"perhaps {lean} the local device alone, but too close to tell"
+        lean = "slower than" if likely < taken / _TIE else "as fast as"
+        lean = "faster than" if likely > taken * _TIE else lean
+        kind, headline = "unsure", f"perhaps {lean} the local device alone, but that is not certain"
     elif likely > taken * _TIE:
         kind, headline = (
             "faster",

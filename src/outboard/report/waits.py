@@ -5,9 +5,8 @@ Many things go on at once, and most of them hold nobody up. So a moment goes to 
 1. a kernel that was running, on the local device and then on a server;
 2. a device that was slow to begin a launch;
 3. a build on, or the joining of, a member that the wait depended on;
-4. a launch on its way to a member and back;
-5. while no launch had been issued: a build, a member's joining, or an analysis;
-6. the link if a server had work, and otherwise local overhead.
+4. while launches were held back: any build, joining or analysis;
+5. the link if a server had work, and otherwise local overhead.
 """
 
 from collections import deque
@@ -53,8 +52,7 @@ class Attribution:
     def ran(self, run: journal.Ran, start: float, end: float) -> None:
         member = run.member
         _extend(self._computed[member], start, end, self._kernels[member])
-        away = _LINK if self._remote[member] else _OVERHEAD
-        _extend(self._issued[member], run.issued, run.ended, away)
+        _extend(self._issued[member], run.issued, run.ended, _OVERHEAD)
 
     def delayed(self, member: int, start: float, end: float, cause: Cause) -> None:
         self._delayed.append((start, end, self._blame(cause, member)))
@@ -68,7 +66,7 @@ class Attribution:
         self.open = news
 
     def _blame(self, cause: Cause, member: int | None) -> Blame:
-        if member is None:
+        if member is None or cause is Cause.ANALYSIS:
             return Blame(cause, cause is Cause.ANALYSIS)
         if cause is Cause.LINK and not self._remote[member]:
             return _OVERHEAD
@@ -88,8 +86,8 @@ class Attribution:
         if self._prepared:
             needed = involved | {n for n, remote in enumerate(self._remote) if remote and distant}
             ranks.append([each.stretch for each in self._prepared if each.member in needed])
-        if self._prepared or self._seen or len(involved) > 1:
-            ranks += [[*self._issued[n]] for n in sorted(involved, reverse=True)]
+        if self._prepared or self._seen:
+            ranks += [[(low, high, rest) for low, high, _ in self._issued[n]] for n in involved]
             if wait.call > journal.BUILD:  # Once all has run, only transfers are left.
                 last = max((self._issued[n][-1][1] for n in involved), default=wait.began)
                 ranks.append([(last, wait.ended, rest)])
