@@ -8,11 +8,11 @@ from random import Random
 
 from emulator.profiles import PROFILES, Profile
 from outboard.config.limits import KIB, MIB
-from outboard.engine.journal import Changed, Ran
+from outboard.engine.journal import Changed, Foretold, Ran
 from outboard.protocol import messages as m
 from simulation import kernels
 from simulation.machines import Machine
-from simulation.programs import Host, random_program
+from simulation.programs import Host, long_loop, random_program
 from simulation.world import World
 
 _POLICIES = ("auto", "auto", "energy", "remote", "split=0.5", "split=0.25")
@@ -37,8 +37,11 @@ def run_schedule(seed: int) -> Counter[str]:
     def machine(fastest: float, slowest: float, link: Profile | None, *, roomy: bool) -> Machine:
         """Some have little memory. Others say that they have much, and refuse to give it."""
         vendor, seconds = chance.getrandbits(1), 10 ** chance.uniform(fastest, slowest)
+        mishap = chance.choice(kernels.MISHAPS)
         limit = {} if roomy else {chance.choice(["memory", "free", "free"]): chance.choice(_ROOMS)}
-        return Machine(kernels.device(seconds, vendor, partial(order, vendor), **limit), link)
+        return Machine(
+            kernels.device(seconds, vendor, partial(order, vendor), mishap, **limit), link
+        )
 
     local = [] if policy == "remote" else [machine(-6, -4, None, roomy=True)]
     servers = [
@@ -85,6 +88,9 @@ def run_schedule(seed: int) -> Counter[str]:
             world.clock.after(when, chance.choice(world.machines).crash)
         else:
             world.clock.after(when, partial(kill, chance.choice(servers)))
+        if policy == "remote" or chance.random() < 0.2:  # The fault may strike in mid-loop.
+            pair = host.create(256), host.create(256)
+            long_loop(host, chance, *pair, chance.randint(4, 40), races=races)
     random_program(host, chance, 5)
     clean = host.verify(errors_allowed=True)
 
@@ -108,6 +114,8 @@ def run_schedule(seed: int) -> Counter[str]:
     seen["raced differently in a replay"] += any(len(taken) > 1 for taken in orders.values())
     for record in world.engine.output.journal:
         seen["members lost"] += isinstance(record, Changed) and record.what == "lost"
+        if isinstance(record, Foretold):
+            seen.update({"steps foretold": record.used, "steps thrown away": record.discarded})
         seen["parts"] += isinstance(record, Ran) and record.share < 1
         reason = record.decision.reason if isinstance(record, Ran) and record.decision else ""
         seen["chunks dealt"] += "chunks" in reason

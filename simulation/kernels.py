@@ -9,7 +9,7 @@ import numpy as np
 
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
-from simulation.worker import Crash, Device
+from simulation.worker import Crash, Device, Stray
 
 SOURCE = b"""
 #define KERNEL(name) kernel void name(global uint *out, global uint *in, uint k)
@@ -29,6 +29,7 @@ KERNEL(flagged) {
     out[1 + place] = in[I] + k;
     if (place == 0 && I < 16) out[get_global_size(0) - 1] = k;
 }
+KERNEL(stray) { out[I + k / 0x80000000 * 1000000] += in[I] ^ k; }
 KERNEL(fatal) { out[I * 1000000] = 0; }
 """
 RECIPE = m.Recipe((m.Unit(SOURCE, ""),))
@@ -36,11 +37,15 @@ DETERMINISTIC = ("scale", "accumulate", "masked", "blur", "total", "speak")
 RACY = ("ranked", "compact", "flagged")
 """Their results depend on the order of their atomics. Here each run takes one of two orders."""
 
+CLIFF = 1 << 31
+"""The value of `k` from which `stray` is out of bounds. No program here launches it so."""
+MISHAPS = ("crash", "hang", "corrupt")
+
 _BUFFER = m.Parameter("", "uint*", "buffer", 0, 0, 0, 0)
 _PARAMETERS = (_BUFFER, _BUFFER, m.Parameter("k", "uint", "value", 0, 0, 0, 4))
 SIGNATURES = {
     name: m.Signature(name, _PARAMETERS, "", 256, 1, (0, 0, 0), 0, 0)
-    for name in (*DETERMINISTIC, *RACY, "rounded", "fatal")
+    for name in (*DETERMINISTIC, *RACY, "rounded", "stray", "fatal")
 }
 
 
@@ -52,7 +57,7 @@ def run(name: str, arguments: list[Any], start: int, end: int, variant: int = 0)
     match name:
         case "scale":
             out[items] = source[items] * k + 1
-        case "accumulate":
+        case "accumulate" | "stray":
             out[items] += source[items] ^ k
         case "masked":
             np.copyto(out[items], source[items] + k, where=source[items] & 1 == 1)
@@ -86,12 +91,20 @@ def device(
     item_seconds: float = 1e-6,
     vendor: int = 0,
     order: Callable[[m.Launch], int] = lambda _: 0,
+    mishap: str = "crash",
     **more: Any,
 ) -> Device:
-    """Devices of different vendors differ in the last bit of `rounded`. `order` settles races."""
+    """Devices of different vendors differ in the last bit of `rounded`. `order` settles races.
+
+    `mishap` is what `stray` does from `CLIFF` on: one of `MISHAPS`.
+    """
 
     def launch(command: m.Launch, arguments: list[Any]) -> tuple[float, bytes]:
         start, items = (command.offset or (0,))[0], command.size[0]
+        if command.kernel == "stray" and int.from_bytes(arguments[2], "little") >= CLIFF:
+            if mishap == "hang":
+                return 1e9, b""
+            raise Crash if mishap == "crash" else Stray
         variant = order(command) if command.kernel in RACY else vendor
         return items * item_seconds, run(command.kernel, arguments, start, start + items, variant)
 
@@ -104,7 +117,7 @@ def answer(question: analysis.Question) -> analysis.Answer | None:
         return None
     if isinstance(question, analysis.Analyse | analysis.Summarise):
         return _summary()
-    arguments = (*question.arguments[:2], bytes(4))  # No index or condition depends on k.
+    arguments = (*question.arguments[:2], bytes(4))  # Below the cliff, k decides nothing.
     return _proof(msgspec.structs.replace(question, program=0, arguments=arguments))
 
 

@@ -9,7 +9,7 @@ from emulator.profiles import Profile
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
 from outboard.protocol.arena import Arena
-from outboard.protocol.frames import Frame
+from outboard.protocol.frames import PREPARE, TAKE_OVER, Frame
 from outboard.protocol.steps import Slots
 from simulation.clock import Clock
 from simulation.links import Direct, Piped
@@ -112,7 +112,7 @@ class Session(SimulatedChannel):
     def __init__(self, machine: Machine, clock: Clock, arena: Arena) -> None:
         super().__init__()
         machine.session = self
-        self.worker = Worker(machine.device)
+        self.worker = Worker(machine.device, {})
         self.wire: Direct | Piped | None = None
         self._machine = machine
         self._clock = clock
@@ -120,6 +120,7 @@ class Session(SimulatedChannel):
         self._slots = Slots()
         self._early: list[Frame] = []
         self._commands: deque[tuple[m.Command, Frame]] = deque()
+        self._has_standby = False
         self._busy = self._crashed = self._ended = self._absent = self._silent = False
         clock.after(machine.device.start_seconds, self._connect)
 
@@ -143,6 +144,8 @@ class Session(SimulatedChannel):
         if self.wire and not self._crashed:
             self._reply([m.Lost("the simulated worker crashed.", "crash")])
             self._crashed = True
+            if not self._has_standby:
+                self._clock.after(1, self.end)
 
     def end(self, noticed_after: float = 0) -> None:
         if self.wire and not self._ended:
@@ -179,14 +182,25 @@ class Session(SimulatedChannel):
             self._early.append(frame)
 
     def _at_worker(self, frame: Frame) -> None:
+        if frame.standby == TAKE_OVER and (self._has_standby or not self._crashed):
+            self.worker, self._slots = Worker(self.worker.device, self.worker.snapshots), Slots()
+            self._commands.clear()
+            self._busy, self._crashed = True, False
+            self._clock.after(
+                self.worker.device.start_seconds, partial(self._work, self.worker, [])
+            )
+        if frame.standby and not self._crashed:
+            self._has_standby = frame.standby == PREPARE
         commands = self._slots.expand(m.decode_commands(frame.body))
         self._commands += [(command, frame) for command, _ in commands]
         if not self._busy:
-            self._work([])
+            self._work(self.worker, [])
 
-    def _work(self, replies: list[m.Reply]) -> None:
+    def _work(self, worker: Worker, replies: list[m.Reply]) -> None:
         """Run commands up to the next that takes time, and reply to them together."""
         assert self.wire is not None
+        if worker is not self.worker:
+            return None
         self._busy = False
         while self._commands and not (self._ended or self._crashed or self._busy):
             command, frame = self._commands.popleft()
@@ -198,7 +212,7 @@ class Session(SimulatedChannel):
                 return self.crash()
             if seconds:
                 self._busy = True
-                self._clock.after(seconds, partial(self._work, more))
+                self._clock.after(seconds, partial(self._work, worker, more))
             elif frame.room and self.worker.count == frame.count:
                 *failure, data, done = more
                 assert isinstance(data, m.Data) and data.data

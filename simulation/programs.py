@@ -5,6 +5,7 @@ of them: results from two runs of one launch agree with none.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
@@ -156,7 +157,7 @@ def random_program(host: Host, chance: Random, commands: int, *, races: bool = F
         (box, other), shape = rectangle(a, b)
         region = from_box(box, shape)
         kinds = {"launch": 10, "write": 4, "rewrite": 1, "read": 4, "fill": 1, "copy": 2}
-        kinds |= {"release": 1, "rebuild": 0.3, "sleep": 2, "tend": 1, "loop": 1.5}  # type: ignore[dict-item]
+        kinds |= {"release": 1, "rebuild": 0.3, "sleep": 2, "tend": 1, "loop": 1.5, "solve": 1}  # type: ignore[dict-item]
         kinds["race"] = 4 * (races and host.may_race)
         match chance.choices(list(kinds), list(kinds.values()))[0]:
             case "launch":
@@ -165,6 +166,8 @@ def random_program(host: Host, chance: Random, commands: int, *, races: bool = F
                 _race(host, chance, a, b)
             case "loop":
                 _loop(host, chance, a, b)
+            case "solve":
+                long_loop(host, chance, a, b, chance.randint(4, 30), races=races)
             case "write":
                 host.write(a, region, chance.randbytes(size(region)))
             case "rewrite":
@@ -205,6 +208,52 @@ def _race(host: Host, chance: Random, a: Buffer, b: Buffer) -> None:
         count = int.from_bytes(host.read(a, (0, 4)).got, "little")
         used = chance.choice([count, count, count // 2])
         host.read(a, (0, min(4 + 4 * used, a.size)), wait=chance.random() < 0.8)
+
+
+def long_loop(host: Host, chance: Random, a: Buffer, b: Buffer, turns: int, *, races: bool) -> None:
+    """One that is worth running ahead. Its next turn may be fatal, and any may be disturbed."""
+    names = chance.choices(("scale", "accumulate", "total", "stray"), k=chance.randint(1, 3))
+    swapping, renewing, uploading, marching, hurried = (chance.random() < 0.3 for _ in range(5))
+    reading, stride = chance.random() < 0.8, chance.choice([0, 1, 1, 7])
+    constant = chance.randbytes(8)
+
+    def turn(number: int, out: Buffer, source: Buffer) -> Iterator[object]:
+        if uploading:
+            yield host.write(out, (8, 20), constant + number.to_bytes(4, "little"))
+        middle = host.create(out.size) if renewing else source
+        for index, name in enumerate(names):
+            pair = (out, middle) if index % 2 else (middle, out)
+            yield host.launch(name, *pair, kernels.CLIFF - 1 - stride * (turns - 1 - number))
+        if reading:
+            start = 4 * number * marching
+            pending = host.read(out, (start, start + 16), wait=not hurried)
+            if hurried:  # More work goes out before the program looks at that.
+                yield host.launch("accumulate", out, middle, 5)
+            yield host.world.finish(pending)
+        else:
+            yield host.world.finish(host.tickets[-1])
+        if renewing:
+            host.release(middle)
+
+    for number in range(turns):
+        for _ in turn(number, a, b):
+            if chance.random() < 0.3 / turns:
+                _interrupt(host, chance, a, b, races=races)
+        a, b = (b, a) if swapping else (a, b)
+
+
+def _interrupt(host: Host, chance: Random, a: Buffer, b: Buffer, *, races: bool) -> None:
+    match chance.choice(["read", "write", "wait", "sleep", "race"]):
+        case "read":
+            host.read(b, wait=chance.random() < 0.5)
+        case "write":
+            host.write(b, (0, 4), chance.randbytes(4))
+        case "wait":
+            host.world.finish(*host.tickets[-1:])
+        case "sleep":
+            host.world.sleep(chance.choice([0.01, 10]))
+        case "race" if races and host.may_race:
+            _race(host, chance, a, b)
 
 
 def _loop(host: Host, chance: Random, a: Buffer, b: Buffer) -> None:

@@ -12,10 +12,16 @@ from outboard.coherence.region import size as size_of
 from outboard.protocol import messages as m
 
 Bytes = NDArray[np.uint8]
+Snapshots = dict[int, tuple[dict[int, Bytes], set[int]]]
+"""Each has buffers and programs. The latest is also under -1."""
 
 
 class Crash(Exception):
     """Raised by a kernel to kill its worker."""
+
+
+class Stray(Exception):
+    """Raised by a kernel that writes all over its worker's memory."""
 
 
 class Device(NamedTuple):
@@ -45,8 +51,11 @@ class Device(NamedTuple):
 
 
 class Worker:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, snapshots: Snapshots) -> None:
         self.device = device
+        self.snapshots = snapshots
+        self.corrupt = False
+        """Once it is, each launch gives wrong bytes."""
         self.buffers: dict[int, Bytes] = {}
         self.programs: set[int] = set()
         self.refused: dict[int, int] = {}
@@ -72,8 +81,11 @@ class Worker:
                 replies += [*self._refusal(), m.Data(bytes(size_of(region)))]
             case _ if self.refused and not self.refused.keys().isdisjoint(_buffers(command)):
                 replies += self._refusal()
+            case _ if missing := self._missing(command):
+                replies.append(m.Failed(self.count, cl.INVALID_MEM_OBJECT, missing))
+                if isinstance(command, m.Read):
+                    replies.append(m.Data(bytes(size_of(command.region))))
             case m.Allocate(buffer, size):
-                assert buffer not in self.buffers
                 self.buffers[buffer] = np.zeros(size, np.uint8)
             case m.Free(buffer):
                 del self.buffers[buffer]
@@ -93,12 +105,26 @@ class Worker:
                 self.programs.add(program)
                 decoded = m.decode_recipe(recipe or payload)
                 kernels = self.device.signatures(decoded)
+                prints = any(b"printf" in unit.source for unit in decoded.units)
                 seconds = self.device.build_seconds + self.device.compiling(decoded)
-                replies.append(m.Built(program, 0, "", kernels))
+                replies.append(m.Built(program, 0, "", kernels, prints=prints))
             case m.Forget(program):
                 self.programs.remove(program)
             case m.Probe(names):
                 replies.append(m.Macros({name: self.device.macros.get(name) for name in names}))
+            case m.Save(snapshot, changed):
+                if self.refused:
+                    raise Crash
+                kept = {} if changed is None else self.snapshots[-1][0]
+                buffers = {
+                    n: each.copy() if n in (changed or ()) or n not in kept else kept[n]
+                    for n, each in self.buffers.items()
+                }
+                self.snapshots[snapshot] = self.snapshots[-1] = buffers, set(self.programs)
+            case m.Restore(snapshot, number):
+                buffers, programs = self.snapshots[snapshot]
+                self.buffers = {n: each.copy() for n, each in buffers.items()}
+                self.programs, self.count = set(programs), number
             case m.Launch():
                 assert command.program in self.programs
                 arguments = [
@@ -110,11 +136,22 @@ class Worker:
                 if (kernel := (command.program, command.kernel)) not in self._launched:
                     self._launched.add(kernel)
                     untimed = self.device.specialising(command)
-                seconds, printed = self.device.launch(command, arguments)
+                try:
+                    seconds, printed = self.device.launch(command, arguments)
+                except Stray:
+                    self.corrupt, printed = True, b""
+                for each in self.buffers.values() if self.corrupt else ():
+                    each += 1
                 replies += [m.Printed(self.count, printed)] if printed else []
         timed = isinstance(command, m.Launch | m.Copy | m.Fill)
         done = m.Done(self.count, [int(seconds * 1e9)] if timed else [])
         return seconds + untimed, [*replies, done]
+
+    def _missing(self, command: m.Command) -> str:
+        """A guess may name any buffer. The engine says so if another command does."""
+        if isinstance(command, m.Allocate):
+            return "the buffer exists" * (command.buffer in self.buffers)
+        return "there is no such buffer" * (not self.buffers.keys() >= set(_buffers(command)))
 
     def _refusal(self) -> list[m.Reply]:
         status = cl.MEM_OBJECT_ALLOCATION_FAILURE

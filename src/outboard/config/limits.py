@@ -31,6 +31,12 @@ PRINTED_BYTES = 4 * MIB
 REGION_INTERVALS = 16384
 """Intervals in one region of a footprint or a message. A launch that needs more runs whole."""
 
+SNAPSHOTS = 256
+"""Snapshots that a session may keep, to undo steps that it ran ahead."""
+
+SNAPSHOT_BYTES = GIB
+"""What a client asks those to hold, at most."""
+
 ANALYSIS_SECONDS = 10.0
 """How long one summary or proof may take before its launch runs whole."""
 

@@ -21,6 +21,7 @@ class Settings(NamedTuple):
     memory: int = 256 * MIB
     """Three quarters for lineage, one for the copies that the courier compares with."""
     patience: float = 10.0
+    run_ahead: bool = True
     device: str = ""
     type: str = "auto"
     watts: float = 5.0
@@ -48,6 +49,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "servers": values.addresses,
     "memory": values.size,
     "patience": values.seconds,
+    "run_ahead": values.switch,
     "device": values.text,
     "type": values.device_type,
     "watts": values.watts,

@@ -165,6 +165,7 @@ class Pool:
             cache=StoredBuilds(),
             patience=chosen.patience,
             admit=self._admit,
+            run_ahead=chosen.run_ahead,
         )
         if not isinstance(engine.planner, FixedPlanner):
             from outboard.driver import costs  # Only a pool that plans pays for the import.

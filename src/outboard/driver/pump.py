@@ -23,6 +23,9 @@ _TICK = 0.001
 _STEP_SECONDS = 0.004
 """How long they do while it goes on adding."""
 
+_GUESSED_SECONDS = 0.1
+"""And while a server is running ahead, since a step that is cut short would not match its guess."""
+
 _LINGER = 32
 """Idle ticks before the background thread dozes. Waking it costs the program a system call."""
 
@@ -189,12 +192,19 @@ class Pump:
                 if self._leading and self._submissions != seen[0]:  # Another thread gave those.
                     self._turn()
             else:
-                step = self._engine.step
-                stale = not step.commands or time.monotonic() > step.began + _STEP_SECONDS
-                self._turn(flushing=stale or time.monotonic() > self._noticed(now) + _TICK / 2)
-                self._dozing = idle >= _LINGER and not step.commands
+                self._turn(flushing=self._is_stale(now))
+                self._dozing = idle >= _LINGER and not self._engine.step.commands
                 self._sleep(self._background, _NEVER if self._dozing else _TICK)
             seen = now
+
+    def _is_stale(self, counts: tuple[int, int]) -> bool:
+        """Whether the open step has waited long enough for the program to end it."""
+        step, now = self._engine.step, time.monotonic()
+        if not step.commands:
+            return True
+        if self._engine.guessing:
+            return now > step.began + _GUESSED_SECONDS
+        return now > step.began + _STEP_SECONDS or now > self._noticed(counts) + _TICK / 2
 
     def _noticed(self, counts: tuple[int, int]) -> float:
         """When the background thread first saw these counts. A reply may wake it at any time."""

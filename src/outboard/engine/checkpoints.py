@@ -35,6 +35,9 @@ _LOG_SHARE = 1 / 16
 _UNMEASURED_BYTES = 64 * KIB
 """What a link is taken to carry in a round trip, until it has been measured."""
 
+_RESUMING_TRIPS = 3
+"""The round trips that a loop pays before it is run ahead again."""
+
 _LOCAL_RATE = 1e8
 _ENTRIES = 8192
 _IDLE_BYTES = 32 * MIB
@@ -63,7 +66,7 @@ class Checkpoints:
         self._output = output
         self._checkpointed = clock()
         self._arriving = 0
-        self._arrived = self._disk_full = False
+        self._arrived = self._disk_full = self._pausing = False
         self._stateful: set[Program] = set()
         self._idle_bytes = _IDLE_BYTES
         self._stride = min(TEND_BYTES, self._limit // 8) or TEND_BYTES
@@ -80,12 +83,14 @@ class Checkpoints:
             or lineage.nanoseconds > _TEND_NANOSECONDS
             or self._arena.idle > self._idle_bytes
             or self._arrived
+            or (self._pausing and not any(member.guessing for member in self._directory.members))
             or (self.alarm != math.inf and self.alarm <= self._now())
         )
 
     def tend(self) -> None:
         """Shorten the lineage: by a checkpoint where that is cheap, and otherwise by slicing."""
         lineage = self._lineage
+        self._pause(False)
         grown = lineage.growth > self._compact_at or len(lineage.log) > self._longest
         if (
             self._arrived
@@ -155,7 +160,17 @@ class Checkpoints:
         if grown:
             weight = sum(entry.weight for entry in log if isinstance(entry, Computation))
             allowance = max(allowance, weight * _LOG_SHARE)
-        return self._checkpoint(self._lacking(), allowance)
+        if not any(member.guessing for member in members):
+            return self._checkpoint(self._lacking(), allowance)
+        if seconds > _RESUMING_TRIPS * max(link.round_trip for link in links):
+            self._pause(sum(map(region.size, self._lacking().values())) <= allowance)
+        return False
+
+    def _pause(self, wanted: bool) -> None:
+        """A checkpoint waits for steps that run ahead to drain, so that none has to be undone."""
+        self._pausing = wanted
+        for member in self._directory.members:
+            member.pausing = wanted
 
     def _checkpoint(self, lacking: dict[Buffer, Region], allowance: float) -> bool:
         """Download what only members hold, the smallest first. True if all of it is on its way."""
@@ -167,7 +182,7 @@ class Checkpoints:
             allowance -= sizes[buffer]
             if allowance < 0:
                 return False
-            spans = self._directory.fetch(buffer, lacking[buffer])
+            spans = self._directory.fetch(buffer, lacking[buffer], checkpoint=True)
             for blob in dict.fromkeys(span.blob for span in spans):
                 assert blob.waiters is not None
                 blob.waiters.append(self._count)

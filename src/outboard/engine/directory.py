@@ -145,7 +145,7 @@ class Directory:
             for start, end in intervals(effect.writes):
                 effect.buffer.assign(start, end, Piece(0))
 
-    def fetch(self, buffer: Buffer, region: Region) -> list[Span]:
+    def fetch(self, buffer: Buffer, region: Region, *, checkpoint: bool = False) -> list[Span]:
         """The client's copy of a region, asking members for whatever it lacks."""
         spans = buffer.within(region)
         sources: dict[int, list[Span]] = {}
@@ -158,7 +158,8 @@ class Directory:
             return spans
         for index, lacking in sources.items():
             for group in _grouped(lacking):
-                blob = self.read_through(self.members[index], buffer, *_extent(group))
+                member = self.members[index]
+                blob = self.read_through(member, buffer, *_extent(group), checkpoint=checkpoint)
                 offset = 0
                 for span in group:
                     piece = Piece(span.piece.holders, blob, span.start - offset)
@@ -174,10 +175,12 @@ class Directory:
         buffer.bounds, buffer.pieces = before
         return spans
 
-    def read_through(self, member: Member, buffer: Buffer, region: Region, size: int) -> Blob:
+    def read_through(
+        self, member: Member, buffer: Buffer, region: Region, size: int, *, checkpoint: bool = False
+    ) -> Blob:
         """Download a region that a member holds, leaving the buffer's map as it is."""
         blob = blobs.expected(size, self.arena)
-        member.outbox.append(Download(buffer, region, blob))
+        member.outbox.append(Download(buffer, region, blob, checkpoint))
         member.urgent |= size > INLINE_BYTES
         self._lineage.note(Known(buffer, region, blob, 0, region), size)
         return blob

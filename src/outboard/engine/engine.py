@@ -20,6 +20,7 @@ from outboard.coherence.lineage import Lineage
 from outboard.coherence.spill import Disk
 from outboard.config.limits import MIB
 from outboard.engine import events as e
+from outboard.engine.ahead import RunAhead
 from outboard.engine.analysis import Analysis
 from outboard.engine.builds import BuildCache, Builds
 from outboard.engine.directory import Directory
@@ -47,6 +48,8 @@ _BATCH = 64
 _WORTH_A_FRAME = 8
 """A step this long goes out with the read that ends it, while the program gives the next."""
 
+_NO_FRAME = Frame(b"")
+
 _QUEUED_ORDERS = 1024
 _QUEUED_BYTES = 256 * MIB
 
@@ -65,6 +68,7 @@ class Engine:
         analyst: bool = False,
         cache: BuildCache | None = None,
         admit: Admit = lambda *_: "",
+        run_ahead: bool = True,
     ) -> None:
         self.members = members
         self.now = clock
@@ -85,6 +89,13 @@ class Engine:
             directory, lineage, builds, analysis, eligible.prepare, budget, disk, clock, out
         )
         self._recovery = Recovery(self.executor, pool, builds, analysis, out)
+        self._ahead = {
+            member: RunAhead(member, builds, analysis, clock, out)
+            for member in members
+            if member.remote and run_ahead
+        }
+        self._confirming = False
+        """Whether some replies to guesses may be due."""
         self._sealed: Task | None = None
         """The latest step, until the program has waited for it."""
         self.planner = planner_for(policy, self._eligible)
@@ -111,6 +122,8 @@ class Engine:
 
     def handle(self, event: e.Event) -> Sequence[Instruction]:
         self._handlers[type(event)](event)
+        while self._confirming:
+            self._release_guessed()
         output = self.output
         if not output.instructions:
             return ()
@@ -123,6 +136,11 @@ class Engine:
         longest = max(len(self.backlog), *[len(member.outbox) for member in self.members])
         room = self.directory.live_bytes + self.executor.checkpoints.budget + _QUEUED_BYTES
         return longest > _QUEUED_ORDERS or (longest > 0 and self.directory.arena.taken > room)
+
+    @property
+    def guessing(self) -> bool:
+        """Whether the open step is probably running already."""
+        return any(member.guessing for member in self._ahead)
 
     def check(self) -> None:
         """Assert what must hold between any two events."""
@@ -159,6 +177,8 @@ class Engine:
             self._submit(self._sealed)
 
     def _waited(self, _: e.Waited) -> None:
+        for ahead in self._ahead.values():
+            ahead.waited()
         if self._sealed and not self.step.commands:
             self._sealed.awaited, self._sealed = True, None
             self._eligible.waits += 1
@@ -323,23 +343,55 @@ class Engine:
 
     def _send(self) -> None:
         for member in self.members:
-            if member.outbox and self.membership.connected(member) and (frames := member.frames()):
-                self.output.instructions.append(Send(member.index, frames))
+            ahead = self._ahead.get(member)
+            active = ahead is not None and ahead.episode is not None
+            if (member.outbox or active) and self.membership.connected(member):
+                self._confirming |= active and bool(member.outbox)
+                if frames := (ahead or member).frames():
+                    self.output.instructions.append(Send(member.index, frames))
+                if ahead:
+                    self.alarm = min(self.alarm, ahead.alarm)
+
+    def _release_guessed(self) -> None:
+        self._confirming = heard = False
+        for member, ahead in self._ahead.items():
+            try:
+                heard |= self._hear_guessed(ahead)
+            except m.ProtocolError as error:
+                self._broke_protocol(member, error)
+                heard = True
+        if heard:
+            self._advance()
+
+    def _hear_guessed(self, ahead: RunAhead) -> bool:
+        replies = ahead.release()
+        session = ahead.member.sessions
+        for reply in replies:
+            if ahead.member.sessions == session:
+                self._hear(ahead.member, reply, _NO_FRAME)
+        return bool(replies)
 
     # Other processes, and time
 
     def _received(self, event: e.Received) -> None:
         member = self.members[event.member]
-        session = member.sessions
+        session, ahead = member.sessions, self._ahead.get(member)
         try:
             for frame in event.frames:
                 for reply in m.decode_replies(frame.body):
-                    if member.sessions == session:
+                    if member.sessions != session:
+                        break
+                    if not (ahead and ahead.takes(reply)):
                         self._hear(member, reply, frame)
+                    elif type(reply) is m.Done:
+                        self._hear_guessed(ahead)
         except (m.ProtocolError, msgspec.DecodeError) as error:
-            line = f"{member.name} broke the protocol ({error}). Check that its Outboard is sound."
-            self._notice(member, m.Lost(line, "refused"))
+            self._broke_protocol(member, error)
         self._advance()
+
+    def _broke_protocol(self, member: Member, error: Exception) -> None:
+        line = f"{member.name} broke the protocol ({error}). Check that its Outboard is sound."
+        self._notice(member, m.Lost(line, "refused"))
 
     def _hear(self, member: Member, reply: m.Reply, frame: Frame) -> None:
         match reply:
@@ -383,6 +435,8 @@ class Engine:
                 crashed = change.crashed and not self.builds.blame(change.member)
                 self._recovery.lose(change.member, crashed=crashed)
                 self.analysis.left(change.member)
+                if change.member in self._ahead:
+                    self._ahead[change.member].reset()
         if changes:
             self._eligible.changes += 1
             self.builds.review()
@@ -406,5 +460,8 @@ class Engine:
 
     def _ring(self, _: e.Alarm) -> None:
         self.membership.ring()
+        for ahead in self._ahead.values():
+            if ahead.alarm <= self.now():
+                ahead.ring()
         self._follow_membership()
         self._advance()

@@ -105,7 +105,10 @@ class Unsplit(Value, tag=16):
 
 
 class Foretold(Value, tag=17):
-    """Steps that a server ran ahead of the program, since the last such record."""
+    """Steps that a server ran ahead of the program, since the last such record.
+
+    Each counts as discarded until it is used, so that the sums hold wherever the run ends.
+    """
 
     used: int
     discarded: int

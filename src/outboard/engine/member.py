@@ -27,11 +27,20 @@ class Upload(Struct):
     spans: list[Span]
     size: int
 
+    @property
+    def waiting(self) -> bool:
+        return any(span.blob.waiters is not None for span in self.spans)
+
+    def data(self) -> bytes:
+        return b"".join([span.data() for span in self.spans])
+
 
 class Download(Struct):
     buffer: Buffer
     region: m.Region
     blob: Blob
+    checkpoint: bool = False
+    """If so, it is no part of any loop of the program's."""
     number: int = 0
 
 
@@ -88,7 +97,11 @@ class Member:
         self.in_flight = 0
         """Bytes of the payloads and rooms that have been sent."""
         self._loans: deque[_Loan] = deque()
-        self._repeats = Repeats()
+        self.repeats = Repeats()
+        self.guessing = False
+        """Whether it is running steps that the program has yet to issue."""
+        self.pausing = False
+        """Whether it should stop, since a checkpoint would make it undo them."""
 
     def limit(self, name: str) -> int:
         assert self.description is not None
@@ -135,11 +148,12 @@ class Member:
         while outbox and self.sent - self.done < WINDOW_MESSAGES:
             item, bulk = outbox[0], None
             if type(item) is Run:
-                self._send_run(item, batch)
-            elif self.in_flight >= WINDOW_BYTES or (type(item) is Upload and _awaits(item)):
+                self.count_as_sent(item)
+                batch += self._requests(item)
+            elif self.in_flight >= WINDOW_BYTES or (type(item) is Upload and item.waiting):
                 break
             else:
-                self.sent += 1
+                self.count_as_sent(item)
                 bulk = self._send(item, batch)  # type: ignore[arg-type]
             outbox.popleft()
             if bulk or len(batch) >= _FRAME_MESSAGES:
@@ -149,15 +163,39 @@ class Member:
             frames.append(Frame(m.encode(batch), 0, 0, 0, self.sent))
         return frames
 
-    def _send_run(self, run: Run, batch: list[m.Request]) -> None:
+    def count_as_sent(self, item: Item) -> None:
+        if type(item) is Run:
+            item.first = self.sent + 1
+            self.sent += item.count
+            self.running.append(item)
+            return
+        self.sent += 1
+        if type(item) is Download:
+            item.number = self.sent
+            self.downloads.append(item)
+            self.downloaded += item.blob.size
+        elif type(item) is Upload:
+            self.uploaded += item.size
+
+    def take_back(self, items: list[Item], count: int) -> None:
+        """The first `count` commands are over, but these last ones are to run again."""
+        again: list[Item] = []
+        for item in items:
+            if type(item) is Run and item.ended:  # Nobody waits for it any more.
+                again += [Run(None, 1, 0, message) for message in item.messages()]
+            else:
+                again.append(item)
+        self.outbox.extendleft(reversed(again))
+        self.running.clear()
+        self.downloads.clear()
+        self.sent = self.done = count
+        self.repeats = Repeats()
+
+    def _requests(self, run: Run) -> list[m.Request]:
         if run.message:
-            batch.append(run.message)
-        else:
-            assert run.task is not None
-            batch += self._repeats.encode(run.task)
-        run.first = self.sent + 1
-        self.sent += run.count
-        self.running.append(run)
+            return [run.message]
+        assert run.task is not None
+        return self.repeats.encode(run.task.template, run.task.ids, run.task.values)
 
     def _send(
         self, item: Upload | Download | Source | m.Command, batch: list[m.Request]
@@ -165,18 +203,14 @@ class Member:
         """Add an item to a batch. If it needs shared memory, that ends the batch in a frame."""
         if isinstance(item, Download):
             batch.append(m.Read(item.buffer.id, item.region))
-            item.number = self.sent
-            self.downloads.append(item)
-            self.downloaded += item.blob.size
             if item.blob.size > INLINE_BYTES:
                 return self._lend(batch, item.blob, 0, 0, item.blob.size, item)
         elif isinstance(item, Upload):
-            self.uploaded += item.size
             first = item.spans[0]
             if len(item.spans) == 1 and item.size > INLINE_BYTES and first.blob.at >= 0:
                 blob, offset = first.blob, first.offset
             else:
-                data = b"".join([span.data() for span in item.spans])
+                data = item.data()
                 if item.size <= INLINE_BYTES:
                     batch.append(m.Write(item.buffer.id, item.region, data))
                     return None
@@ -211,14 +245,17 @@ class Member:
         if not self.downloads:
             raise m.ProtocolError("it sent data that nobody asked for")
         blob = self.downloads[0].blob
-        if isinstance(blob, SharedBlob):
-            fits = data is None and (frame.at, frame.payload) == (blob.at, blob.size)
+        if data is None:
+            fits = isinstance(blob, SharedBlob) and (frame.at, frame.payload) == (
+                blob.at,
+                blob.size,
+            )
         else:
-            fits = data is not None and len(data) == blob.size
+            fits = len(data) == blob.size
         if not fits:
             raise m.ProtocolError("it answered a read with the wrong number of bytes")
         if data is not None:
-            blob.data = data
+            blob.overwrite(data)
         self.downloads.popleft()
         return blob
 
@@ -269,7 +306,3 @@ class Member:
         assert all(self.done < run.first + run.count <= self.sent + 1 for run in self.running)
         assert all(self.done < each.number <= self.sent for each in self.downloads)
         assert self.in_flight == sum(loan.size for loan in self._loans)
-
-
-def _awaits(upload: Upload) -> bool:
-    return any(span.blob.waiters is not None for span in upload.spans)

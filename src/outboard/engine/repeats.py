@@ -3,18 +3,17 @@
 from itertools import compress, count
 from operator import ne
 
+from msgspec import Struct
+
 from outboard.protocol import messages as m
 from outboard.protocol.steps import SLOTS
-from outboard.work.steps import Step, Template
+from outboard.work.steps import Template
 
 
-class _Slot:
-    __slots__ = ("buffers", "number", "values")
-
-    def __init__(self, number: int, step: Step) -> None:
-        self.number = number
-        self.buffers = step.buffers
-        self.values = step.values
+class _Slot(Struct, gc=False):
+    number: int
+    ids: tuple[int, ...]
+    values: tuple[bytes, ...]
 
 
 class Repeats:
@@ -24,23 +23,25 @@ class Repeats:
         self._slots: dict[Template, _Slot] = {}
         """The least recently used first."""
 
-    def encode(self, step: Step) -> list[m.Request]:
-        template, slots = step.template, self._slots
+    def encode(
+        self, template: Template, ids: tuple[int, ...], values: tuple[bytes, ...]
+    ) -> list[m.Request]:
+        slots = self._slots
         if slot := slots.pop(template, None):
             slots[template] = slot
             repeat = m.Repeat(slot.number)
-            if step.buffers != slot.buffers:
-                for role in compress(count(), map(ne, step.buffers, slot.buffers)):
-                    repeat.buffers[role] = step.buffers[role].id
-                slot.buffers = step.buffers
-            if step.values != slot.values:
-                for place in compress(count(), map(ne, step.values, slot.values)):
-                    repeat.values[place] = step.values[place]
-                slot.values = step.values
+            if ids != slot.ids:
+                for role in compress(count(), map(ne, ids, slot.ids)):
+                    repeat.buffers[role] = ids[role]
+                slot.ids = ids
+            if values != slot.values:
+                for place in compress(count(), map(ne, values, slot.values)):
+                    repeat.values[place] = values[place]
+                slot.values = values
             return [repeat]
-        commands = [command.message() for command in step.commands]
+        commands = template.messages(ids, values)
         if not template.repeats:
             return [*commands]
         number = len(slots) if len(slots) < SLOTS else slots.pop(next(iter(slots))).number
-        slots[template] = _Slot(number, step)
+        slots[template] = _Slot(number, ids, values)
         return [m.Step(number, tuple(commands))]

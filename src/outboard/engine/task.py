@@ -85,3 +85,9 @@ class Run:
         """The number of its first command, once it has been sent."""
         self.ended = 0
         """How many of its commands have."""
+
+    def messages(self) -> Sequence[m.Command]:
+        if self.message:
+            return [self.message]
+        assert self.task is not None
+        return self.task.template.messages(self.task.ids, self.task.values)

@@ -77,6 +77,7 @@ def _dimensions(walk: Expressions, node: Node, arguments: list[Value]) -> Value:
 def _collective(walk: Expressions, node: Node, arguments: list[Value]) -> None:
     walk.summary.sees_group = True
     walk.count("barrier")
+    walk.steer()
 
 
 @_handles("printf")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from outboard.kernels import arithmetic, terms, types
 from outboard.kernels.arithmetic import convert, operate
 from outboard.kernels.paths import Path, choose, join
+from outboard.kernels.steering import Steering
 from outboard.kernels.summary import NO_ARGUMENT, Summary, Touch
 from outboard.kernels.syntax import ASSIGNMENTS, STEPS, Node, NotUnderstood
 from outboard.kernels.terms import ONE, TRUE, ZERO, Term, const, negate
@@ -42,6 +43,7 @@ class Expressions(ABC):
         self.path = Path((), {})
         self._nodes = 0
         self.local: set[int] = set()
+        self.steering = Steering()
 
     @abstractmethod
     def call(self, node: Node, arguments: list[Value]) -> Value: ...
@@ -55,6 +57,10 @@ class Expressions(ABC):
         kind = "int" if scalar.kind != "float" else "double" if scalar.size == 8 else "float"
         self.count("divide" if divides else kind, type_.lanes)
 
+    def steer(self, *place: Term, unique: bool = True) -> None:
+        if not self.path.is_dead:
+            self.steering.note(place, self.path.guard, unique=unique)
+
     def obstruct(self, node: Node, reason: str) -> None:
         self.summary.obstacle = self.summary.obstacle or f"{node.line}: {reason}"
 
@@ -62,6 +68,11 @@ class Expressions(ABC):
         self, node: Node, pointer: Value, space: int, width: Term,
         *, writes: bool, certain: bool = False, given: Term = TRUE,
     ) -> None:  # fmt: skip
+        if (pointer[0], pointer[1].op, width.op) != (NO_ARGUMENT, "const", "const"):
+            # Outside the arguments, one origin stands for every array.
+            self.steer(
+                *pointer, width, unique=pointer[0] is NO_ARGUMENT or pointer[0].op != "const"
+            )
         if space == types.LOCAL:
             self.count("local")
         elif space != types.PRIVATE and pointer[0] is not NO_ARGUMENT:
@@ -238,7 +249,7 @@ class Expressions(ABC):
             case "unary" if node.detail == "*":
                 return self._pointee(inner[0])
             case "index" if inner[0].type.kind == "vector":
-                self.value(inner[1])
+                self.steer(*self.value(inner[1]))
                 return _lanes(self._place(inner[0]), inner[0].type, None)
             case "index":
                 base, index = inner if inner[0].type.kind == "pointer" else inner[::-1]

@@ -20,7 +20,9 @@ def summarise(kernel: Function, functions: dict[int, Function], address_bits: in
     summary.sees_group = any(p.type.space == types.LOCAL for p in kernel.parameters)
     arguments = [_argument(index, parameter) for index, parameter in enumerate(kernel.parameters)]
     try:
-        _Statements(summary, functions, address_bits).enter(kernel, arguments, types.VOID)
+        walk = _Statements(summary, functions, address_bits)
+        walk.enter(kernel, arguments, types.VOID)
+        summary.steering = walk.steering.parameters()
         return summary
     except NotUnderstood as error:
         obstacle = str(error)
@@ -198,10 +200,12 @@ class _Statements(Expressions):
                 tops, before.variables[key], self.path.variables[key], strict=True
             ):
                 nexts[top] = last
+                self.steering.updates[top] = first, last
                 if (stride := _stride(last, top, counter)) is ZERO:
                     top.operands = (first,)
                 elif stride is not None:
                     top.operands = (terms.wrap(first + stride * counter, top.data, modular=False),)
+        self.steering.note(again, before.guard, unique=True)
         self.summary.loops[counter] = Loop(again, _depends_on_data(again, nexts))
 
         left = join(self.path.given(FALSE), reversed(frame.breaks))

@@ -81,6 +81,7 @@ def decode(encoded: bytes) -> tuple[Outline, Summary]:
         outline.needs_whole,
         outline.obstacle,
         outline.lockstep,
+        steering=outline.steering,
     )
 
 

@@ -56,6 +56,7 @@ class Summary:
     lockstep: bool = True
     increments: dict[Term, Increment] = field(default_factory=dict)
     """By the value that each returns. Only `appends` uses them, so they are not stored."""
+    steering: tuple[int, ...] | None = None
 
     def targets(self, touch: Touch) -> list[int]:
         """The parameters that it may go through. Casts can defeat `const` and `constant`."""
@@ -89,6 +90,7 @@ class Summary:
             self.needs_whole,
             self.obstacle,
             self.lockstep,
+            steering=self.steering,
         )
 
     def simplify(self) -> None:

@@ -54,6 +54,11 @@ class Outline(Value):
     counters: tuple[Counter, ...] = ()
     appends: tuple[Append, ...] = ()
     """If these two name a parameter, they hold every store that goes through it."""
+    steering: tuple[int, ...] | None = None
+    """The value parameters that its addresses, loops and barriers depend on; None if data does.
+
+    Two launches that agree on these, and on their ranges, make the same accesses and both end.
+    """
 
 
 class Access(Value):

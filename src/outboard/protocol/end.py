@@ -176,7 +176,7 @@ class End(ABC):
             room = frame.room, frame.key, frame.element
             self._put(DataRecord(0, 0.0, body, count, deflated, None, *room))
         else:
-            self._put(DataRecord(0, 0.0, body, count, deflated))
+            self._put(DataRecord(0, 0.0, body, count, deflated, standby=frame.standby))
 
     def _put_small_frames(self) -> None:
         """Let the small frames that wait share one write, and one wake-up at the other end."""

@@ -15,7 +15,12 @@ import msgspec
 from outboard.config.limits import MESSAGE_BYTES
 from outboard.protocol.messages import ProtocolError
 
-_HEADER = struct.Struct("<IQIIIQB")
+_HEADER = struct.Struct("<IQIIIQBB")
+
+PREPARE, TAKE_OVER = 1, 2
+"""What a client may ask of a server: to have a standby ready, and to give it the worker's place."""
+
+_fields = msgspec.structs.astuple
 
 
 class Frame(msgspec.Struct, frozen=True, gc=False):
@@ -31,13 +36,12 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
     """Equal for transfers of the same bytes of the same buffer, which tend to be alike; or 0."""
     element: int = 0
     """The size of the scalars that kernels see in those bytes, or 0 if unknown."""
+    standby: int = 0
+    """`PREPARE` or `TAKE_OVER`, to be done before this frame's commands; or 0."""
 
     def pack(self) -> bytes:
         body = self.body
-        header = _HEADER.pack(
-            len(body), self.at, self.payload, self.room, self.count, self.key, self.element
-        )
-        return header + body
+        return _HEADER.pack(len(body), *_fields(self)[1:]) + body
 
 
 class FrameReader:
@@ -49,9 +53,9 @@ class FrameReader:
     def feed(self, data: bytes) -> list[Frame]:
         pending = self._pending
         if not pending and len(data) >= _HEADER.size:
-            length, at, payload, room, count, key, element = _HEADER.unpack_from(data)
+            length, *rest = _HEADER.unpack_from(data)
             if _HEADER.size + length == len(data):  # The usual case: exactly one frame.
-                return [Frame(data[_HEADER.size :], at, payload, room, count, key, element)]
+                return [Frame(data[_HEADER.size :], *rest)]
         pending += data
         frames = []
         while len(pending) >= _HEADER.size:

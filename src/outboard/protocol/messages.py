@@ -233,7 +233,29 @@ class Repeat(Value, tag=11):
     """By place among all the step's value arguments."""
 
 
-Command = Allocate | Free | Write | Read | Copy | Fill | Build | Forget | Launch | Probe
+class Save(Value, tag=12):
+    """Copy the session's state to a place that outlives its worker, before any later command runs.
+
+    A worker that cannot do so, or cannot `Restore`, ends as if it had crashed.
+    """
+
+    snapshot: int
+    """Below `SNAPSHOTS`. It replaces the last one of this number."""
+    changed: tuple[int, ...] | None
+    """The buffers that may differ from the latest snapshot. None saves all, and drops the rest."""
+
+
+class Restore(Value, tag=13):
+    """Go back to a snapshot. Its `Done` comes in a frame of its own."""
+
+    snapshot: int
+    number: int
+    """Its own, which a new worker could not know."""
+
+
+Command = (Allocate | Free | Write | Read | Copy | Fill | Build | Forget | Launch | Probe) | (
+    Save | Restore
+)
 Request = Command | Step | Repeat
 
 
@@ -263,6 +285,10 @@ class Built(Value, tag=18):
     stateful: bool = False
     """Whether it has program-scope variables, which tie it to one member."""
     variable_bytes: int = 0
+    prints: bool = True
+    """Whether its kernels may call `printf`."""
+    again_seconds: float = 0
+    """About how long another worker would take to build it."""
 
 
 class Macros(Value, tag=19):

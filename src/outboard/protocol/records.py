@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from outboard.config.limits import COPIES_BYTES, MESSAGE_BYTES
+from outboard.protocol.frames import TAKE_OVER
 from outboard.protocol.messages import Description, ProtocolError, Value
 
 Size = Annotated[int, Meta(ge=0, le=MESSAGE_BYTES)]
@@ -121,6 +122,7 @@ class DataRecord(Record, tag=0):
     room: Size = 0
     key: Natural = 0
     element: Annotated[int, Meta(ge=0, le=255)] = 0
+    standby: Annotated[int, Meta(ge=0, le=TAKE_OVER)] = 0
 
 
 class Report(Record, tag=1):

@@ -8,7 +8,7 @@ from outboard.config import limits
 from outboard.protocol import greeting
 from outboard.protocol.arena import Arena
 from outboard.protocol.end import Clock, End
-from outboard.protocol.frames import Frame
+from outboard.protocol.frames import TAKE_OVER, Frame
 from outboard.protocol.messages import ProtocolError
 from outboard.protocol.records import DataRecord, Hello, Miss, Payload, Resend, Welcome
 
@@ -43,6 +43,8 @@ class ServerEnd(End):
         self.worker_ready = False
         self.on_memory_wanted: Callable[[], None] = lambda: None
         """Called when the worker asks for memory to be freed, with a frame that has a room."""
+        self.on_standby: Callable[[int], None] = lambda _: None
+        """Called with a frame's `standby`. For `TAKE_OVER`, it sets `arena` to the new worker's."""
         self._content = content
         self._lent_bytes = 0
         self._commands: deque[Frame] = deque()
@@ -130,6 +132,8 @@ class ServerEnd(End):
 
     def _deliver(self, record: DataRecord) -> None:
         body, payload = record.body, record.payload
+        if record.standby:
+            self._order_standby(record)
         self._lend(len(body))
         if payload:
             frame = Frame(body, self._place, payload.size, 0, record.count)
@@ -139,11 +143,19 @@ class ServerEnd(End):
             frame = Frame(body, at, 0, record.room, record.count, record.key, record.element)
             self._rooms.append(frame)
         else:
-            frame = Frame(body, 0, 0, 0, record.count)
+            frame = Frame(body, 0, 0, 0, record.count, standby=record.standby)
         if self._holes:
             self._held.append(frame)
         else:
             self._issue(frame)
+
+    def _order_standby(self, record: DataRecord) -> None:
+        if record.standby == TAKE_OVER:
+            self._reclaim()
+            if self.arena.taken:
+                raise ProtocolError("a worker was to be replaced while it held shared memory")
+            self._arrived.clear()
+        self.on_standby(record.standby)
 
     def _issue(self, frame: Frame) -> None:
         self.issued = frame.count

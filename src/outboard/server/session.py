@@ -14,12 +14,13 @@ from typing import Literal, NamedTuple
 from outboard.config import limits
 from outboard.config.debug import debug
 from outboard.config.quotas import Quotas
-from outboard.protocol.messages import ProtocolError
+from outboard.protocol.frames import TAKE_OVER, Frame
+from outboard.protocol.messages import Lost, ProtocolError, encode
 from outboard.protocol.records import CloseRecord, Hello
 from outboard.protocol.server_end import Content, ServerEnd
 from outboard.protocol.states import SERVER, Event, Server
+from outboard.server.crew import Crew
 from outboard.server.log import log
-from outboard.server.workers import Worker
 from outboard.transport.pipe import Pipe
 
 _TICK = 0.25
@@ -37,7 +38,7 @@ class Session:
         self,
         name: str,
         hello: Hello,
-        worker: Worker,
+        crew: Crew,
         content: Content,
         quotas: Quotas,
         make_room: Callable[[int], bool],
@@ -45,9 +46,10 @@ class Session:
         """`make_room` tries to free memory on a device, and says whether it did."""
         self.name = name
         self.device = hello.device
-        self.worker = worker
-        self.end = ServerEnd(worker.arena, time.monotonic, hello.copies, content)
-        self.end.on_memory_wanted = lambda: worker.answer_about_memory(make_room(hello.device))
+        self.crew = crew
+        self.end = ServerEnd(crew.worker.arena, time.monotonic, hello.copies, content)
+        self.end.on_memory_wanted = lambda: crew.worker.answer_about_memory(make_room(hello.device))
+        self.end.on_standby = self._order_standby
         self.state = Server.OPEN
         self.client = ""
         self.started = time.time()
@@ -55,13 +57,15 @@ class Session:
         """Set once the worker has gone, and with it the session's memory."""
         self._quotas = quotas
         self._wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-        self._pipe = Pipe(worker.channel, self.end, self._wakeup)
+        self._pipe = Pipe(crew.worker.channel, self.end, self._wakeup)
         self._lock = threading.Lock()
         self._offers: deque[_Offer] = deque()
         self._attempt = -1
         self._close: CloseRecord | None = None
         self._entered = self._began = self._progress_at = time.monotonic()
         self._done = 0
+        self._vacant = False
+        """Whether its worker has ended, and the client has yet to call on the standby."""
 
     def offer(self, connection: ssl.SSLSocket, hello: Hello, client: str) -> bool:
         """From any thread: go on over this connection. Returns False if it is too late."""
@@ -83,7 +87,7 @@ class Session:
     def run(self) -> None:
         """Serve until the session is over."""
         try:
-            for frame in self.worker.early:
+            for frame in self.crew.worker.early:
                 self.end.send(frame)
             while self.state is not Server.ENDED:
                 try:
@@ -116,6 +120,7 @@ class Session:
         elif after is Server.ENDED:
             self._release()
             self._pipe.detach()
+            self.end.on_standby = lambda _: None  # A cycle would keep the shared memory.
             os.close(self._wakeup)
             for offer in self._offers:
                 offer.connection.close()
@@ -123,7 +128,7 @@ class Session:
     def _release(self) -> None:
         if not self.released.is_set():
             self._pipe.drop_channel()
-            self.worker.stop()
+            self.crew.stop()
             self.released.set()
             why = self._close.reason if self._close else "its client left."
             seconds = time.monotonic() - self._began
@@ -148,6 +153,31 @@ class Session:
             self._on(Event.OVER)
         elif connected and not pipe.connection:
             self._on(Event.CUT)
+
+    def _order_standby(self, order: int) -> None:
+        if self.state is Server.CLOSING:
+            return
+        try:
+            self.crew.prepare()
+        except OSError as error:
+            self.stop(f"it cannot start a worker: {error}.", "link")
+            return
+        if order == TAKE_OVER:
+            self._pipe.drop_channel()
+            self.crew.take_over()
+            self._pipe.take_channel(self.crew.worker.channel)
+            self.end.arena = self.crew.worker.arena
+            self._vacant, self._progress_at = False, time.monotonic()
+
+    def _crashed(self, reason: str) -> None:
+        """With a standby, only the client knows whether a step that it never issued is to blame."""
+        if not self.crew.standby:
+            self.stop(reason, "crash")
+        elif not self._vacant:
+            self._vacant = True
+            self._pipe.drop_channel()
+            self.crew.worker.stop()
+            self.end.send(Frame(encode([Lost(reason, "crash")])))
 
     def _broken(self, error: ProtocolError) -> None:
         if self.state is Server.CLOSING:
@@ -174,15 +204,15 @@ class Session:
         end, quotas = self.end, self._quotas
         if end.done != self._done or end.done >= end.issued or not end.worker_ready:
             self._done, self._progress_at = end.done, now
-        if not self._pipe.channel:
+        if not (self._pipe.channel or self._vacant):
             advice = "A kernel that reads or writes out of bounds is the usual cause."
-            self.stop(f"the worker was ended {self.worker.stop()}. {advice}", "crash")
+            self._crashed(f"the worker was ended {self.crew.worker.stop()}. {advice}")
         elif not end.worker_ready and now - self._began > limits.WORKER_START_SECONDS:
             took = f"did not start in {limits.WORKER_START_SECONDS:g} s"
             self.stop(f"its worker {took}. Run `outboard doctor` there.", "refused")
-        elif now - self._progress_at > quotas.kernel_time:
+        elif now - self._progress_at > quotas.kernel_time and not self._vacant:
             limit = f"the server's `kernel_time` of {quotas.kernel_time:g} s"
-            self.stop(f"a command ran past {limit}. Cut it into shorter launches.", "crash")
+            self._crashed(f"a command ran past {limit}. Cut it into shorter launches.")
         elif self.state is Server.ORPHANED and now - end.heard > quotas.orphan_time:
             limit = f"the server's `orphan_time` of {quotas.orphan_time:g} s"
             self.stop(f"the client was silent past {limit}.", "link")

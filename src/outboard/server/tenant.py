@@ -7,6 +7,7 @@ import shutil
 import ssl
 import threading
 import time
+from functools import partial
 
 from outboard.config import limits
 from outboard.config.quotas import Quotas
@@ -14,12 +15,13 @@ from outboard.protocol.records import Hello, Refusal
 from outboard.protocol.states import Server
 from outboard.server import disk
 from outboard.server.content import ContentCache
+from outboard.server.crew import Crew
 from outboard.server.log import log
 from outboard.server.orphans import Orphans, memory_is_short
 from outboard.server.session import Session
 from outboard.server.status import SessionStatus
 from outboard.server.tokens import Grant
-from outboard.server.workers import WorkerSource, worker_folder
+from outboard.server.workers import Worker, WorkerSource, worker_folder
 
 # Starting a spare takes a core for half a second, which a small machine's session would feel.
 _SPARE_DELAY = 0.0 if len(os.sched_getaffinity(0)) > 2 else 5.0
@@ -62,16 +64,15 @@ class Tenant:
                 return Refusal("busy")
             name = f"session {next(_numbers)} of {self.grant.name}"
             try:
-                worker = self._workers.take(self.grant.folder, hello.device)
+                crew = Crew(partial(self._take_worker, hello.device))
                 make_room = self._orphans.make_room
-                session = Session(name, hello, worker, self.content, self._quotas, make_room)
+                session = Session(name, hello, crew, self.content, self._quotas, make_room)
             except OSError as error:
                 log(f"cannot start a worker: {error}.")
                 raise
             log(f"{name} began, from {client}, on device {hello.device}")
             session.offer(connection, hello, client)
             self._sessions[hello.session] = session
-            self._spare_at = time.monotonic() + _SPARE_DELAY
             self._disk_at = min(self._disk_at, time.monotonic() + _DISK_SECONDS)
             threading.Thread(target=self._run, args=(hello.session, session), daemon=True).start()
         return None
@@ -79,7 +80,7 @@ class Tenant:
     def monitor(self) -> list[SessionStatus]:
         """Enforce the limits on memory and disk, keep a spare worker, and report each session."""
         with self._lock:
-            memory = {session: session.worker.memory() for session in self._sessions.values()}
+            memory = {session: session.crew.memory() for session in self._sessions.values()}
             if time.monotonic() > self._spare_at:
                 self.warm()
         self._limit_memory(memory)
@@ -116,6 +117,10 @@ class Tenant:
             shutil.rmtree(self.grant.folder, ignore_errors=True)
         elif self._disk_at < math.inf:
             self._limit_disk()
+
+    def _take_worker(self, device: int) -> Worker:
+        self._spare_at = time.monotonic() + _SPARE_DELAY
+        return self._workers.take(self.grant.folder, device)
 
     def _run(self, key: bytes, session: Session) -> None:
         try:

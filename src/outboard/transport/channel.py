@@ -40,6 +40,16 @@ class Channel:
             raise EOFError
         return self._reader.feed(data)
 
+    def send_file(self, file: int, frame: Frame) -> None:
+        """Pass a file, with the first frame of all."""
+        socket.send_fds(self.socket, [frame.pack()], [file])
+
+    def receive_file(self) -> int | None:
+        """Wait for the first frame to begin, and take its file if it has one."""
+        data, files, _, _ = socket.recv_fds(self.socket, 1, 1)
+        self._reader.feed(data)
+        return files[0] if files else None
+
     def close(self) -> None:
         self.socket.close()
 

@@ -61,6 +61,11 @@ class Pipe:
             self._poll.unregister(self._local)
         self.channel, self._local = None, -1
 
+    def take_channel(self, channel: Channel) -> None:
+        """After `drop_channel`: go on with another."""
+        self.channel, self._local, self._watched = channel, channel.fileno(), None
+        self._watch()
+
     def run(self, seconds: float, on_read: Callable[[], None] | None = None) -> None:
         """Move bytes until the time is up, `wakeup` is written, or either side ends.
 
@@ -86,7 +91,7 @@ class Pipe:
                         self._read(connection, on_read)
                         if on_read:
                             return
-                elif file == local and channel:
+                elif file == local and channel and channel is self.channel:
                     self._serve(channel, events)
                 elif file == self._wakeup:
                     os.eventfd_read(file)

@@ -43,14 +43,20 @@ sys.exit(program.main(arguments))
 """
 
 
+def memory_file() -> int:
+    """An empty file that has no name, and is kept in memory."""
+    file: int = _libc.memfd_create(b"outboard", _CLOSE_ON_EXEC | _ALLOW_SEALING)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return file
+
+
 def shared_memory(size: int = _ADDRESS_SPACE) -> tuple[int, mmap.mmap]:
     """A file and its mapping. Only pages that are touched take memory."""
     allowed, _ = resource.getrlimit(resource.RLIMIT_AS)
     if allowed != resource.RLIM_INFINITY:
         size = min(size, allowed // 4)
-    file = _libc.memfd_create(b"outboard", _CLOSE_ON_EXEC | _ALLOW_SEALING)
-    if file < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    file = memory_file()
     while True:
         os.ftruncate(file, size)
         try:

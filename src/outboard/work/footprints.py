@@ -8,7 +8,8 @@ from outboard.coherence.buffer import Buffer, Effect
 from outboard.coherence.region import Region, difference, from_box, intersection, union
 from outboard.protocol import messages as m
 from outboard.protocol.analysis import Access, Part
-from outboard.work.commands import Command
+from outboard.work.commands import Command, Form
+from outboard.work.program import Kernel
 from outboard.work.read_ahead import ReadPredictor
 
 _WORTH_A_PROOF = 65536
@@ -57,9 +58,7 @@ def touch(command: Command, roles: Sequence[int], *, proofs: bool = True) -> Tou
             buffer = command.buffers[len(uses)]
             buffer.element = buffer.element or kernel.elements[index]
             size += argument.end - argument.start
-            if kernel.parameters[index].access != cl.KERNEL_ARG_ACCESS_READ_ONLY and (
-                outline is None or outline.writes[index]
-            ):
+            if _may_write(kernel, index):
                 uses.append(Use(role, region, region, ()))
                 outputs.append((role, kernel.predictors[index]))
             else:
@@ -72,6 +71,24 @@ def touch(command: Command, roles: Sequence[int], *, proofs: bool = True) -> Tou
             return Touch(proven(accesses, command.buffers, roles), outputs, True)
         known = key in kernel.accesses
     return Touch(uses, outputs, False, proofs and not known and size >= _WORTH_A_PROOF)
+
+
+def _may_write(kernel: Kernel, parameter: int) -> bool:
+    return kernel.parameters[parameter].access != cl.KERNEL_ARG_ACCESS_READ_ONLY and (
+        kernel.outline is None or kernel.outline.writes[parameter]
+    )
+
+
+def written_roles(forms: Iterable[Form], roles: Iterable[Sequence[int]]) -> list[int]:
+    """Those that some commands may write, whatever their values are."""
+    written: set[int] = set()
+    for form, own in zip(forms, roles, strict=True):
+        if form.kernel is None:
+            written.add(own[1])
+            continue
+        naming = [n for n, each in enumerate(form.launch[1].arguments) if isinstance(each, _NAMING)]
+        written.update(r for n, r in zip(naming, own, strict=True) if _may_write(form.kernel, n))
+    return sorted(written)
 
 
 def proven(

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 
 from outboard.coherence.buffer import Buffer, Effect
 from outboard.coherence.lineage import ENTRY_BYTES, Computation
+from outboard.protocol import messages as m
 from outboard.protocol.analysis import Access
+from outboard.protocol.steps import filled
 from outboard.work import footprints
 from outboard.work.commands import Command, deciding
 from outboard.work.footprints import Touch
@@ -25,7 +27,7 @@ _VARIANTS = 8
 """Footprints that a template keeps, for as many sets of the values that decide them."""
 
 _COMMAND_BYTES = 128
-_form, _buffers, _values, _size = map(attrgetter, ("form", "buffers", "values", "size"))
+_form, _buffers, _values, _size, _id = map(attrgetter, ("form", "buffers", "values", "size", "id"))
 
 
 class Footprint:
@@ -56,7 +58,11 @@ class Footprint:
 class Template:
     """All that has been worked out for a step, for its repeats to use."""
 
-    def __init__(self, commands: Sequence[Command], roles: Iterable[int]) -> None:
+    def __init__(
+        self, commands: Sequence[Command], roles: Iterable[int], sizes: Sequence[int]
+    ) -> None:
+        self.sizes = sizes
+        """Of the buffer in each role."""
         self.forms = [command.form for command in commands]
         remaining = iter(roles)
         self.roles = [tuple(islice(remaining, len(command.buffers))) for command in commands]
@@ -74,6 +80,14 @@ class Template:
         self._erratic: set[int] = set()
         """Commands whose deciding values keep changing, so that a proof would never be used."""
         self._footprints: dict[tuple[bytes, ...], Footprint] = {}
+
+    def messages(self, ids: Sequence[int], values: Iterable[bytes]) -> list[m.Launch | m.Copy]:
+        """Its commands, for the buffer in each role and all the values in turn."""
+        remaining = iter(values)
+        return [
+            filled(form.message, [ids[role] for role in roles], remaining)
+            for form, roles in zip(self.forms, self.roles, strict=True)
+        ]
 
     def footprint(self, step: "Step", knowledge: int) -> Footprint:
         if knowledge != self._knowledge:
@@ -120,7 +134,8 @@ class Template:
 class Match(NamedTuple):
     template: Template
     buffers: tuple[Buffer, ...]
-    """By role."""
+    ids: tuple[int, ...]
+    """Both by role."""
     values: tuple[bytes, ...]
 
 
@@ -149,8 +164,9 @@ class Templates:
         if template is None:
             if len(self._known) == _TEMPLATES:
                 self._known = dict(islice(self._known.items(), _TEMPLATES // 2, None))
-            template = self._known[key] = Template(commands, roles)
-        return Match(template, tuple(role_of), tuple(chain.from_iterable(map(_values, commands))))
+            template = self._known[key] = Template(commands, roles, key[2])
+        values = tuple(chain.from_iterable(map(_values, commands)))
+        return Match(template, tuple(role_of), tuple(map(_id, role_of)), values)
 
     def forget(self, program: Program) -> None:
         self._known = {k: each for k, each in self._known.items() if program not in each.programs}
@@ -167,7 +183,7 @@ class Step(Computation):
 
     def __init__(self, commands: list[Command], templates: Templates) -> None:
         self.commands = commands
-        self.template, self.buffers, self.values = templates.find(commands)
+        self.template, self.buffers, self.ids, self.values = templates.find(commands)
         self.weight = ENTRY_BYTES + _COMMAND_BYTES * len(commands)
 
     def measure(self, knowledge: int) -> None:

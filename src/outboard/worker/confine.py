@@ -102,6 +102,12 @@ def enter(folder: Path, drivers: list[str]) -> None:
         renames.emulate(_libc)
 
 
+def has_cache() -> bool:
+    """After `enter` and a build: whether the driver keeps what it has compiled."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME", os.devnull))
+    return any(caches.glob("*/*"))
+
+
 def _rules(folder: Path, drivers: list[str]) -> Iterator[tuple[str | Path, int]]:
     yield folder, ~_MAKE_DEVICE
     yield "/dev/dri", _READ_FOLDER  # libdrm lists it before it opens a node.

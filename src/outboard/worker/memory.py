@@ -112,7 +112,11 @@ class Memory:
     @property
     def wanted(self) -> int:
         """The sizes of all the buffers that the client has asked for, together."""
-        return sum(buffer.size for buffer in self._buffers.values()) + sum(self._refused.values())
+        return sum(self.sizes().values())
+
+    def sizes(self) -> dict[int, int]:
+        """Of those buffers, by number."""
+        return {number: buffer.size for number, buffer in self._buffers.items()} | self._refused
 
     def find(self, number: int, start: int, end: int) -> Buffer:
         buffer = self._buffers.get(number)

@@ -4,6 +4,7 @@ import select
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
@@ -23,6 +24,8 @@ from outboard.worker.kernel import Kernel
 from outboard.worker.memory import Memory
 from outboard.worker.native import Native, Refusal, native
 from outboard.worker.output import Output
+from outboard.worker.programs import Programs
+from outboard.worker.snapshots import Snapshots
 from outboard.worker.stopwatch import Stopwatch
 
 _SLOW_NANOSECONDS = 1_000_000
@@ -31,6 +34,7 @@ _SLOW_NANOSECONDS = 1_000_000
 _LAUNCHES_A_WAIT = 16
 _INLINE_REPLY_BYTES = MESSAGE_BYTES // 4
 _LONGEST_REASON = 500
+_STANDBY_MILLISECONDS = 10
 _FAULTS = (
     *(Refusal, native.Error, msgspec.DecodeError, OSError, MemoryError),
     *(TypeError, ValueError, OverflowError, RuntimeError),  # A number fits no C type.
@@ -64,9 +68,10 @@ class Session:
         self._queue = queue
         self._output = output
         self._memory = Memory(queue, limit)
-        self._programs: dict[int, dict[str, Kernel]] = {}
-        self._slots = Slots()
         self._stopwatch = Stopwatch()
+        self._programs = Programs(self._memory, output, self._stopwatch)
+        self._snapshots: Snapshots | None = None
+        self._slots = Slots()
         self._number = 0
         self._done = 0
         self._queued: list[Queued] = []
@@ -81,14 +86,18 @@ class Session:
             m.Copy: lambda command: self._timed(transfers.copy(self._memory, command)),
             m.Fill: lambda command: self._timed(transfers.fill(self._memory, command)),
             m.Build: self._build,
-            m.Forget: self._forget,
+            m.Forget: lambda command: self._programs.forget(command.program),
             m.Launch: self._launch,
             m.Probe: self._probe,
+            m.Save: self._save,
+            m.Restore: self._restore,
         }
 
     def serve(self) -> NoReturn:
         spinner, poll = Spinner(), select.poll()
         poll.register(self._channel, select.POLLIN)
+        if (file := self._channel.receive_file()) is not None:
+            self._snapshots = Snapshots(file, self._memory)
         while True:
             spinner.wait(poll.poll, self._memory.expire_spares())
             frames = self._channel.receive()
@@ -98,6 +107,18 @@ class Session:
                 if index == 0 and self._queued and type(self._queued[-1].report) is m.Data:
                     self._settle(self._number)
             self._settle(self._number)
+            if not self._number and self._snapshots:
+                self._stand_by(self._snapshots, poll)
+
+    def _stand_by(self, snapshots: Snapshots, poll: select.poll) -> None:
+        """Until the first command comes, build the programs of the worker that this may replace."""
+        saved = None
+        while not (saved or poll.poll(_STANDBY_MILLISECONDS)):
+            with suppress(*_FAULTS):  # It has saved nothing yet, or is doing so.
+                saved = snapshots.programs()
+        while saved and saved.launched and not poll.poll(0):
+            with suppress(KeyError, *_FAULTS):
+                self._programs.build(program := saved.launched.pop(), saved.recipes[program])
 
     def _take(self, frame: Frame) -> None:
         commands = m.decode_commands(frame.body)
@@ -178,11 +199,7 @@ class Session:
             return None
 
     def _launch(self, command: m.Launch, site: Site = -1) -> None:
-        try:
-            kernel = self._programs[command.program][command.kernel]
-        except KeyError:
-            reason = f"program {command.program} has no kernel `{command.kernel}`"
-            raise Refusal(c.INVALID_KERNEL_NAME, reason) from None
+        kernel = self._programs.kernel(command.program, command.kernel)
         if site >= 0:
             kernel = kernel.twins.get(site) or kernel.twin(site)
         self._queued.append(Queued(self._number, kernel.launch(command), kernel))
@@ -196,23 +213,31 @@ class Session:
     def _build(self, command: m.Build) -> None:
         self._settle(self._number - 1)
         encoded = bytes(self._payload()) if command.recipe is None else command.recipe
-        recipe = m.decode_recipe(encoded)
-        built, kernels = compiler.build(self._queue, command.program, recipe)
-        prints = not built.status and compiler.may_print(recipe)
-        self._output.take()  # Some compilers talk.
-        self._programs[command.program] = {
-            signature.name: Kernel(kernels[signature.name], signature, self._memory, prints)
-            for signature in built.kernels
-        }
-        self._answer(built)
+        self._answer(self._programs.build(command.program, encoded))
         self._settle(self._number)
-
-    def _forget(self, command: m.Forget) -> None:
-        self._programs.pop(command.program, None)
 
     def _probe(self, command: m.Probe) -> None:
         self._settle(self._number - 1)
         self._answer(m.Macros(compiler.probe(self._queue, command.names, command.options)))
+
+    def _save(self, command: m.Save) -> None:
+        if command.changed is None:  # What came before is no guess, and may be waited for.
+            self._settle(self._number - 1)
+        self._snapshot_file().save(command, self._programs.saved())
+        self._settle(self._number)
+
+    def _restore(self, command: m.Restore) -> None:
+        self._settle(self._number - 1)
+        snapshots = self._snapshot_file()
+        snapshots.restore(command.snapshot)
+        self._programs.restore(snapshots.programs())
+        self._number = command.number
+        self._settle(self._number)
+
+    def _snapshot_file(self) -> Snapshots:
+        if not self._snapshots:
+            raise m.ProtocolError("only a server keeps snapshots")
+        return self._snapshots
 
     def _payload(self) -> memoryview:
         if self._frame is None or not self._frame.payload:
@@ -229,6 +254,8 @@ class Session:
 
     def _fail(self, command: m.Command, error: BaseException) -> None:
         status, reason = _explain(error)
+        if isinstance(command, m.Save | m.Restore):
+            raise DeviceLost(reason)
         if isinstance(command, m.Build):
             self._answer(m.Built(command.program, status, reason))
             return

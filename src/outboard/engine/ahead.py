@@ -1,0 +1,363 @@
+"""Running a loop's coming steps on a server before the program has issued them.
+
+This stands between the engine and one member. It decides when guessing pays, and how far ahead to
+go. The rest of the engine sees only a member that answers sooner.
+
+Guesses are harmless if their kernels' summaries show that they make the same accesses as launches
+that the program has issued. Any other may write out of bounds, crash or never end, so it is undone
+by a new worker.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from outboard.config.limits import KIB, MIB, SNAPSHOT_BYTES, SNAPSHOTS
+from outboard.engine import guesses
+from outboard.engine.analysis import Analysis
+from outboard.engine.builds import Builds
+from outboard.engine.episode import Episode
+from outboard.engine.instructions import Output
+from outboard.engine.journal import Foretold
+from outboard.engine.member import Download, Member
+from outboard.protocol import messages as m
+from outboard.protocol.frames import Frame
+from outboard.work.cycles import Entry, History, Loop
+from outboard.work.steps import Template
+
+_NEAR_SECONDS = 400e-6
+"""No snapshot is much quicker than a round trip this short."""
+
+_FAR_SECONDS = 0.02
+
+_COMMAND_SECONDS = 15e-6
+_SAVE_SECONDS = 80e-6
+_SAVE_RATE = 3e9
+"""What a worker spends on a command, on a snapshot, and the bytes a second that it saves."""
+
+_REPLACE_SECONDS = 0.1
+"""What it costs to give a standby the worker's place, beside its builds, until measured."""
+
+_UNMEASURED_BYTES = 64 * KIB
+_MOVING_BYTES = 4 * MIB
+"""The most that guesses under way may read and write."""
+
+_LEAST_GAIN = 0.1
+"""Of a turn's time on the server."""
+
+_LEAD = 1.5
+"""Round trips' worth of guesses are kept under way."""
+
+_RAREST_LOOK = 32
+"""The most waits between two looks for a loop."""
+
+_STUCK_SECONDS = 2.0
+"""A guess that the program has not issued may be one that never ends."""
+
+
+class _Wait(NamedTuple):
+    """One that cost the program a round trip."""
+
+    position: int
+    """The entries that had been sent by then."""
+    nanoseconds: int
+    """The device's time so far."""
+
+
+class _Terms(NamedTuple):
+    """Those on which a loop can be run ahead."""
+
+    depth: int
+    """In entries."""
+    gain: float
+    """Seconds for each entry that is confirmed."""
+    stake: float
+    """The seconds that it costs to begin, and to undo the last guesses."""
+
+
+class RunAhead:
+    def __init__(
+        self,
+        member: Member,
+        builds: Builds,
+        analysis: Analysis,
+        clock: Callable[[], float],
+        output: Output,
+    ) -> None:
+        self.member = member
+        self._builds = builds
+        self._analysis = analysis
+        self._now = clock
+        self._output = output
+        self._replace_seconds = _REPLACE_SECONDS
+        self._caution = 1.0
+        """A loop must have lost this many stakes to the link before it is run ahead."""
+        self._lengths: dict[frozenset[object], int] = {}
+        """By a loop's shapes, how many entries it had when it last ended."""
+        self.reset()
+
+    def reset(self) -> None:
+        """The member's session is over."""
+        self.alarm = math.inf
+        self.episode: Episode | None = None
+        self._history = History()
+        self._waits: deque[_Wait] = deque(maxlen=SNAPSHOTS)
+        self._nanoseconds = 0
+        self._sent_at, self._heard_at = math.inf, -math.inf
+        self._look_in, self._looks = 2, 0
+        """Waits until the history is worth another look, and the looks that have found nothing."""
+        self._diverged = False
+        self._progress = (0, 0)
+        self._undoing: tuple[Episode, float] | None = None
+        """And since when."""
+        self.member.guessing = False
+
+    # From the engine
+
+    def waited(self) -> None:
+        """The program has waited for something."""
+        now, round_trip = self._now(), self.member.link.round_trip
+        if now - self._sent_at > round_trip / 2 > now - self._heard_at:
+            self._waits.append(_Wait(self._history.position, self._nanoseconds))
+            self._sent_at = math.inf
+            self._look_in -= 1
+
+    def frames(self) -> list[Frame]:
+        """All that can be sent now, in place of `Member.frames`."""
+        if episode := self.episode:
+            self._confirm(episode)
+            if not (self._diverged or episode.stranded):
+                self._top_up(episode)
+            frames = episode.frames()
+            self.member.guessing = bool(episode.guesses)
+            if self._diverged or episode.stranded:
+                undo = episode.undo()
+                return [*frames, undo, *self._undone(episode)] if undo else frames
+            return frames if episode.guesses else frames + self._send()
+        frames = self._send()
+        if self._look_in <= 0 and frames and (episode := self._begin()):
+            frames += self.frames()
+        return frames
+
+    def release(self) -> list[m.Reply]:
+        """The held replies that the engine may now have."""
+        if not (episode := self.episode):
+            return []
+        replies = episode.release()
+        if episode.released == episode.top and not episode.broken:
+            self.episode, self._look_in = None, 2
+        return replies
+
+    def ring(self) -> None:
+        """Give up on guesses that neither end nor are wanted."""
+        episode, self.alarm = self.episode, math.inf
+        if episode and episode.guesses and not episode.harmless:
+            progress = episode.done, episode.confirmed
+            self._diverged |= progress == self._progress and episode.done < episode.top
+            self._progress = progress
+            if episode.done < episode.top:
+                self.alarm = self._now() + _STUCK_SECONDS
+
+    # From the member
+
+    def takes(self, reply: m.Reply) -> bool:
+        """Whether a reply is not for the engine, or not yet."""
+        if type(reply) is m.Done:
+            self._nanoseconds += sum(reply.nanoseconds)
+            self._heard_at = self._now()
+        if self._undoing:
+            return self._drops(reply, *self._undoing)
+        if not (episode := self.episode):
+            return False
+        if type(reply) is m.Lost and reply.cause != "link" and not episode.harmless:
+            saved = episode.done >= episode.first and self.member.sent <= episode.top
+            episode.broken |= saved
+            return saved
+        return episode.hold(reply)
+
+    def _drops(self, reply: m.Reply, episode: Episode, since: float) -> bool:
+        if type(reply) is m.Done and reply.count > episode.top:
+            self._undoing = None
+            self._judge(episode, self._now() - since)
+            return False
+        if type(reply) is m.Lost:  # If it is the new worker's, the server ends the session too.
+            return reply.cause != "link" and not episode.harmless
+        return not isinstance(reply, m.Link | m.Stalled | m.Resumed)
+
+    # Watching
+
+    def _send(self) -> list[Frame]:
+        member = self.member
+        if member.link.round_trip < _NEAR_SECONDS or not member.outbox:
+            return member.frames() if member.outbox else []
+        items = list(member.outbox)
+        frames = member.frames()
+        for item in items[: len(items) - len(member.outbox)]:
+            if not (type(item) is Download and item.checkpoint):
+                self._history.add(entry := guesses.entry_of(item))
+                if entry and self._analysis.seconds <= self._idle_seconds:
+                    self._summarise([entry])
+        self._sent_at = min(self._sent_at, self._now()) if frames else self._sent_at
+        return frames
+
+    def _begin(self) -> Episode | None:
+        member = self.member
+        if self._undoing or member.outbox or member.in_flight or member.building or member.pausing:
+            return None
+        self._looks += 1
+        self._look_in = min(1 + self._looks // 4, _RAREST_LOOK)
+        loop = self._history.loop()
+        terms = self._weigh(loop) if loop else None
+        if not (loop and terms):
+            return None
+        self._looks = 0
+        self._summarise(loop.turn)
+        if not self._may_guess(loop):
+            self._look_in = _RAREST_LOOK // 8
+            return None
+        # As in ski rental: the loop has gone on long enough to have paid for a wrong guess.
+        lacking = self._caution * terms.stake / terms.gain - loop.length
+        end = self._lengths.get(_key(loop), math.inf)
+        if loop.length >= end:
+            lacking = max(lacking, end * 9 / 8 - loop.length)
+        if lacking > 0 or 0 < end - loop.length < 3 * len(loop.turn):
+            self._look_in = min(math.ceil(lacking / len(loop.turn) / 2), _RAREST_LOOK)
+            return None
+        self._terms, self._summaries = terms, -1
+        self._most = end - loop.length if end > loop.length else math.inf
+        self.episode = Episode(member, loop)
+        return self.episode
+
+    @property
+    def _idle_seconds(self) -> float:
+        """So far away, summaries cannot wait for a loop: the analyst may use the link's delays."""
+        round_trip = self.member.link.round_trip
+        return len(self._waits) * round_trip if round_trip > _FAR_SECONDS else -1
+
+    def _summarise(self, entries: list[Entry]) -> None:
+        for kernel in guesses.kernels(entries):
+            self._analysis.summarise(kernel)
+
+    def _may_guess(self, loop: Loop) -> bool:
+        """No snapshot holds a program's own variables, and nothing can take back its output."""
+        return not any(program.built.stateful for program in self._builds) and not any(
+            kernel.program.built.prints and (not kernel.outline or kernel.outline.obstacle)
+            for kernel in guesses.kernels(loop.turn)
+        )
+
+    def _weigh(self, loop: Loop) -> _Terms | None:
+        """None if it would not pay."""
+        member, link, period = self.member, self.member.link, len(loop.turn)
+        waits = [
+            each for each in self._waits if each.position > self._history.position - loop.length
+        ][-8:]
+        if len(waits) < 2 or waits[0].position == waits[-1].position:
+            return None
+        turns = (waits[-1].position - waits[0].position) / period
+        waiting = (len(waits) - 1) / turns * link.round_trip
+        device = (waits[-1].nanoseconds - waits[0].nanoseconds) / turns / 1e9
+        saves, buffers, saved = _saving(loop)
+        saving = saves * _SAVE_SECONDS + buffers * _COMMAND_SECONDS + saved / _SAVE_RATE
+        up, down = _moving(loop, m.Write), _moving(loop, m.Read)
+        rate = _UNMEASURED_BYTES / link.round_trip
+        wire = max(up / (link.up or rate), down / (link.down or rate))
+        working = device + sum(map(guesses.commands, loop.turn)) * _COMMAND_SECONDS
+        if waiting < 2 * max(saving, wire) or waiting - saving < _LEAST_GAIN * working:
+            return None
+        room = min(SNAPSHOT_BYTES, member.capacity / 4) - member.allocated
+        wanted = math.ceil(_LEAD * link.round_trip / max(working + saving, wire)) + 1
+        most = SNAPSHOTS // 2 / saves, room / (saved + 1) - 2, _MOVING_BYTES / (up + down + 1)
+        depth = int(min(wanted, *most))
+        stake = 2 * member.allocated / _SAVE_RATE + _NEAR_SECONDS
+        stake += 0 if guesses.is_harmless(loop) else self._replace_seconds + self._rebuilding()
+        return _Terms(depth * period, (waiting - saving) / period, stake) if depth >= 2 else None
+
+    def _rebuilding(self) -> float:
+        """What a new worker would spend on the programs that are in use."""
+        index = self.member.index
+        built = [each.answers.get(index) for each in self._builds if each.last == index]
+        return sum(each.again_seconds for each in built if each)
+
+    # Guessing
+
+    def _confirm(self, episode: Episode) -> None:
+        outbox, steps = self.member.outbox, 0
+        self.member.urgent = False
+        while outbox and episode.guesses and not self._diverged:
+            entry = guesses.entry_of(outbox[0])
+            if entry and episode.confirm(outbox[0], entry):
+                outbox.popleft()
+                self._history.add(entry)
+                steps += type(entry.shape) is Template
+                if not episode.guesses:
+                    self._top_up(episode)
+            else:
+                self._diverged = True
+                if not episode.harmless:
+                    self._lengths[_key(episode.loop)] = episode.loop.length + episode.confirmed
+        if steps:
+            self._output.record(Foretold(steps, -steps))
+
+    def _top_up(self, episode: Episode) -> None:
+        member, loop, depth = self.member, episode.loop, self._terms.depth
+        if len(episode.guesses) > depth * 3 // 4 or member.sent > episode.top:
+            return
+        if self._summaries != self._analysis.summaries:
+            self._summaries = self._analysis.summaries
+            self._changed = [guesses.changed_fields(entry.shape) for entry in loop.turn]
+        steps, period = 0, len(loop.turn)
+        while not episode.at_snapshot or (
+            len(episode.guesses) < depth
+            and episode.guessed + period <= self._most
+            and episode.has_room
+            and not (member.pausing or episode.broken)
+        ):
+            entry = next(loop.coming)
+            episode.guess(entry, self._changed[episode.guessed % period])
+            steps += type(entry.shape) is Template
+        if steps:
+            self._output.record(Foretold(0, steps))
+        if self.alarm == math.inf and not episode.harmless:
+            self.alarm = self._now() + _STUCK_SECONDS
+
+    def _undone(self, episode: Episode) -> list[Frame]:
+        """Returns the frames that follow the one which undoes it."""
+        self.episode, self._diverged, self._undoing = None, False, (episode, self._now())
+        self.member.guessing = False
+        self._look_in = 2
+        return self._send()
+
+    def _judge(self, episode: Episode, seconds: float) -> None:
+        """`seconds` is how long it took to undo, with a round trip that was due in any case."""
+        round_trip = self.member.link.round_trip
+        if not episode.harmless:
+            self._replace_seconds = max(seconds - round_trip, self._replace_seconds / 2)
+        paid = episode.confirmed * self._terms.gain > max(seconds, self._terms.stake)
+        self._caution = max(self._caution / 2, 1) if paid else self._caution * 4
+
+
+def _key(loop: Loop) -> frozenset[object]:
+    return frozenset(entry.shape for entry in loop.turn)
+
+
+def _moving(loop: Loop, kind: type) -> int:
+    """The bytes of one turn's reads, or of its writes."""
+    shapes = [entry.shape for entry in loop.turn if type(entry.shape) is guesses.Shape]
+    return sum(shape.size for shape in shapes if shape.kind is kind)
+
+
+def _saving(loop: Loop) -> tuple[int, int, int]:
+    """The snapshots of one turn, the buffers that they copy, and the bytes of those."""
+    sizes: dict[object, int] = {}
+    for entry in loop.turn:
+        if type(entry.shape) is Template:
+            sizes |= dict(zip(entry.fields, entry.shape.sizes, strict=False))
+    copies: set[tuple[int, object]] = set()
+    saves = max(1, sum(map(guesses.is_read, loop.turn)))
+    reads = 0
+    for entry in loop.turn:
+        changed = guesses.changed_fields(entry.shape)
+        copies.update((reads % saves, entry.fields[field]) for field in changed)
+        reads += guesses.is_read(entry)
+    return saves, len(copies), sum(sizes.get(buffer, 0) for _, buffer in copies)
