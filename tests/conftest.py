@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,10 +12,24 @@ from typing import NamedTuple
 
 import pytest
 
+from outboard.config import system
+
 OUTBOARD = [sys.executable, "-m", "outboard"]
 
 # A shell's background job ignores Ctrl-C, and would hand that down to the programs under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def reference_driver(tmp_path_factory):
+    """PoCL alone, whatever other drivers the machine has, unless the caller has named drivers."""
+    vendors = tmp_path_factory.mktemp("vendors")
+    for icd in Path(system.VENDORS).glob("pocl*.icd"):
+        shutil.copy(icd, vendors)
+    with pytest.MonkeyPatch.context() as patch:
+        if not any(map(os.environ.get, system.LOADER_VARIABLES)):
+            patch.setenv("OCL_ICD_VENDORS", str(vendors))
+        yield
 
 
 class Server(NamedTuple):

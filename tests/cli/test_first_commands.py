@@ -1,5 +1,6 @@
 """What someone types in their first minutes: demo, devices, doctor, run, install."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from PIL import Image
 
 from outboard.worker import presence
 from tests.conftest import OUTBOARD, environment
+from tests.programs import drivers
 
 
 @pytest.fixture
@@ -49,6 +51,8 @@ def test_run_leaves_the_locale_alone(outboard):
         (["run", "--", "no-such-program"], 127, "cannot run no-such-program"),
         (["run", "--policy", "remot", "--", "true"], 1, "Did you mean 'remote'?"),
         (["run", "--report", "absent/page.html", "--", "true"], 1, "cannot write"),
+        (["run", "--policy", "remote", "--", "sh", "-c", "echo ran >&2"], 1, "needs a server"),
+        (["run", "--policy", "remote", "--server", "127.0.0.1:9", "--", "true"], 1, "no token"),
         (["demo", "--output", "absent/picture.png"], 1, "cannot write"),
         (["demo", "--device", "abacus"], 1, "no device matches 'abacus'"),
     ],
@@ -82,6 +86,24 @@ def test_doctor_names_a_broken_driver_and_a_silent_server(outboard, server, tmp_
     assert "libnot-installed.so does not load" in driver
     assert "Run `outboard serve` there" in remote
     assert result.returncode == 1
+
+
+def test_a_driver_with_no_device_beside_a_good_one_is_no_fault(outboard, tmp_path):
+    (tmp_path / "a.icd").write_text(drivers.rusticl()["OCL_ICD_VENDORS"])
+    (tmp_path / "b.icd").write_text(presence.registered()[0])
+    result = outboard("doctor", OCL_ICD_VENDORS=str(tmp_path), RUSTICL_ENABLE="")
+    assert re.search(r"^note +driver .*Rusticl.* found no device", result.stdout, re.MULTILINE)
+    assert result.returncode == 0, result.stdout
+
+
+def test_bash_completes_commands_flags_policies_and_programs(outboard, tmp_path):
+    (tmp_path / "program").touch()
+    script = outboard("completion", "bash").stdout
+    ask = """ask() { COMP_WORDS=(outboard "$@"); COMP_CWORD=$#; COMP_LINE="outboard $*"
+    COMP_POINT=${#COMP_LINE}; _shtab_outboard; echo "${COMPREPLY[@]}"; }
+    ask doc; ask run --pol; ask run --policy re; ask run -- prog"""
+    answers = subprocess.check_output(["bash", "-c", script + ask], cwd=tmp_path, text=True)
+    assert answers.split() == ["doctor", "--policy", "remote", "program"]
 
 
 @pytest.mark.parametrize("relative", [False, True])

@@ -87,7 +87,7 @@ def test_a_job_is_replayed_when_a_like_server_returns_and_ends_on_another(module
     with Rig(server_env=intel()) as rig:
         native = rig.run(command, env=intel()).checked().output.splitlines(True)[1]
         assert interrupted() == (native, "") and "CL_" not in native
-        output, errors = interrupted(OCL_ICD_VENDORS="/etc/OpenCL/vendors")
+        output, errors = interrupted(OCL_ICD_VENDORS="pocl.icd")
     (line,) = errors.splitlines()
     assert output.count("CL_OUT_OF_RESOURCES") == 2 and "does not match" in line
 

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -10,7 +11,7 @@ from outboard.config.address import Address
 from outboard.config.say import UserError
 from outboard.protocol import messages as m
 from outboard.transport.probe import probe
-from tests.conftest import OUTBOARD, environment
+from tests.conftest import OUTBOARD, environment, serving
 from tests.transport.remote import Remote, eventually
 
 
@@ -38,6 +39,20 @@ def test_strangers_cannot_fill_the_log(inside):
     for _ in range(50):
         stranger(inside)
     assert inside.log().count("\n") == 30
+
+
+def test_the_debug_log_follows_both_sides_and_holds_no_secret(tmp_path):
+    program = [sys.executable, "-c", "import pyopencl; pyopencl.create_some_context(False)"]
+    with serving(tmp_path, OUTBOARD_DEBUG="1") as server:
+        env = environment(tmp_path / "client", OUTBOARD_DEBUG="1", OUTBOARD_TOKEN=server.token)
+        command = [*OUTBOARD, "run", "--policy", "remote", "--server", server.address, *program]
+        client = subprocess.run(command, env=env, stderr=subprocess.PIPE, text=True).stderr
+        eventually(lambda: "ENDED" in (tmp_path / "serve.log").read_text())
+    both = client + (tmp_path / "serve.log").read_text()
+    for line in ("courier.* to OPEN", "driver.*'joined'", "server.*OPEN to ENDED"):
+        assert re.search(rf"^outboard: \d\d:\d\d:\d\d\.\d{{3}} {line}", both, re.MULTILINE)
+    secret = token.parse(server.token).secret
+    assert not any(each in both for each in (server.token[-20:], secret.hex(), repr(secret)))
 
 
 def test_status_on_a_client_shows_its_servers(server, tmp_path):

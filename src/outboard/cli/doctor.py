@@ -107,7 +107,7 @@ def _drivers(device: str) -> Iterator[Finding]:
                 yield Finding("ok", "driver", f"{name}: {devices.summary(description)}")
             case Lost(reason) if working and name != device:
                 reason = reason.replace(loader.ADVICE, "Another driver works, so it is not needed.")
-                yield Finding("note", "driver", f"{name}: {reason}")
+                yield Finding("note", "driver", reason if name in reason else f"{name}: {reason}")
             case Lost(reason):
                 yield Finding("FAULT", "driver", f"{name}: {_mended(reason)}")
             case None:

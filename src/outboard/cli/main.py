@@ -4,7 +4,7 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -19,11 +19,12 @@ COMMANDS = {
     "pair": "remember a server and its token (on the client)",
     "devices": "list the local devices and the paired servers",
     "doctor": "check the set-up, and say how to mend it",
-    "status": "show what a server is doing",
+    "status": "show this machine's server, and the servers that it uses",
     "bench": "measure the servers from here, and say which jobs are worth offloading",
     "explain": "say whether a kernel's launches can be split, and why",
     "install": "list Outboard beside this machine's other OpenCL platforms",
     "uninstall": "undo `install`",
+    "completion": "print a script that lets a shell complete these commands",
 }
 
 
@@ -44,7 +45,7 @@ class _Version(argparse.Action):
 def main(words: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
     if name not in COMMANDS:
-        _overview().parse_args([name])
+        overview().parse_args([name])
     # Only the chosen module is imported: `run` stands before every program's start.
     command = import_module(f"outboard.cli.{name}")
     parser = _Parser(prog=f"outboard {name}", description=COMMANDS[name], allow_abbrev=False)
@@ -67,11 +68,17 @@ def main(words: Sequence[str] | None = None) -> int:
     return status
 
 
-def _overview() -> argparse.ArgumentParser:
+def overview(
+    amend: Callable[[argparse.ArgumentParser], None] | None = None,
+) -> argparse.ArgumentParser:
+    """With `amend`, each command has its arguments too, and is then passed to it."""
     description = "An OpenCL driver that lends a weak device the compute of a strong one."
     parser = _Parser(prog="outboard", description=description)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
+        command = commands.add_parser(name, help=summary)
+        if amend:
+            import_module(f"outboard.cli.{name}").configure(command)
+            amend(command)
     return parser

@@ -98,8 +98,13 @@ class Timings(Struct):
     def ratio(self, local: Device, server: Device) -> float | None:
         """How many times as long the local device took, over the kernels that both have run."""
         here, there = self.kernels.get(local.key, {}), self.kernels.get(server.key, {})
-        pairs = [(_scaled(here.get(name), work), work.seconds) for name, work in there.items()]
-        known = [(seconds, taken) for seconds, taken in pairs if seconds]
+        known = [
+            (seconds, work.seconds)
+            for name, work in there.items()
+            if name in here
+            and _is_like(here[name], work)
+            and (seconds := _scaled(here[name], work))
+        ]
         if (taken := sum(each[1] for each in known)) < 10 * _TELLING_SECONDS:
             return None
         return sum(each[0] for each in known) / taken
@@ -133,10 +138,19 @@ def _timed(
     account: Account, kernel: Kernel, work: Work, earlier: Work | None
 ) -> tuple[float, Evidence] | None:
     """The local device's seconds for some work, if it has run that kernel."""
-    if earlier and earlier.launches > kernel.launches - 0.5 and (seconds := _scaled(earlier, work)):
-        return seconds, Evidence.ALL
+    if earlier and earlier.launches > kernel.launches - 0.5:
+        if account.policy == "remote":  # Shown another device, a program picks other sizes.
+            return earlier.seconds * work.launches / earlier.launches, Evidence.ALL
+        if seconds := _scaled(earlier, work):
+            return seconds, Evidence.ALL
     seconds = _scaled(kernel.work.get(account.local or ""), work) or _scaled(earlier, work)
     return (seconds, Evidence.SOME) if seconds else None
+
+
+def _is_like(one: Work, other: Work) -> bool:
+    """Whether their launches are of about one size."""
+    sizes = one.items * other.launches, other.items * one.launches
+    return max(sizes) < 2 * min(sizes)
 
 
 def _scaled(timed: Work | None, wanted: Work) -> float:
