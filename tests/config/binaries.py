@@ -1,4 +1,4 @@
-"""`save FILE` or `load FILE`: square some numbers with a program from source, or from its binary."""
+"""`save FILE` or `load FILE`: square some numbers, with a program from source or its binary."""
 
 import sys
 from pathlib import Path
