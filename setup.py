@@ -14,11 +14,10 @@ class BuildShim(build_ext):
     def build_extension(self, ext):
         sys.path.insert(0, "src")
         from outboard.config.system import ANDROID
-        from outboard.driver.shim.generate import entry_points
+        from outboard.driver.shim import generate
 
-        generated = Path(self.build_temp, "entry_points.c")
-        generated.parent.mkdir(parents=True, exist_ok=True)
-        generated.write_text(entry_points())
+        generated = generate.write(Path(self.build_temp))
+        ext.include_dirs = [*ext.include_dirs, self.build_temp]
         ext.sources = [*ext.sources, str(generated)]
         # A program that was linked with a loader asks for its symbol versions. glibc warns unless
         # they exist, and then takes an unversioned symbol. Android's linker does the opposite.
@@ -34,6 +33,7 @@ shim = Extension(
     sources=sorted(map(str, SHIM.glob("*.c"))),
     depends=sorted(map(str, SHIM.glob("*.h"))),
     include_dirs=[str(SHIM)],
+    define_macros=[("EMBEDDING", None)],
     libraries=["dl"],
     extra_compile_args=["-fvisibility=hidden", "-pthread"],
     # The loader exports the same names: the dispatch table must hold the shim's own.

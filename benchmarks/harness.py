@@ -232,7 +232,9 @@ class Rig:
 
     def _environment(self, side: str) -> dict[str, str]:
         clean = {name: value for name, value in os.environ.items() if "OUTBOARD_" not in name}
-        return clean | {"OUTBOARD_HOME": str(self.folder / side)}
+        # Each program starts cold, and leaves nothing running to disturb the next.
+        chosen = {"OUTBOARD_WARM": "0", "OUTBOARD_FRONT": os.environ.get("OUTBOARD_FRONT", "")}
+        return clean | chosen | {"OUTBOARD_HOME": str(self.folder / side)}
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

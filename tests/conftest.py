@@ -42,7 +42,9 @@ class Server(NamedTuple):
 def environment(home, **variables):
     """The test's environment, with none of the user's Outboard state in it."""
     clean = {name: value for name, value in os.environ.items() if not name.startswith("OUTBOARD_")}
-    return clean | {"OUTBOARD_HOME": str(home)} | variables
+    # Hundreds of homes must not each leave a warm host behind.
+    chosen = {"OUTBOARD_WARM": "0", "OUTBOARD_FRONT": os.environ.get("OUTBOARD_FRONT", "")}
+    return clean | chosen | {"OUTBOARD_HOME": str(home)} | variables
 
 
 @contextmanager

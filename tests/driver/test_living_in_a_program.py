@@ -23,13 +23,16 @@ def host(compile_c):
     return compile_c(PROGRAMS / "host.c")
 
 
+@pytest.mark.both_fronts
 @pytest.mark.parametrize("mode", ["threads", "forks", "exits", "starts_another"])
-def test_a_c_program(run, host, mode):
-    assert run([host, mode]).stderr == ""
+def test_a_c_program(run, host, mode, front):
+    assert run([host, mode], env={"OUTBOARD_FRONT": front}).stderr == ""
 
 
-def test_callbacks_that_are_due_run_before_a_c_program_exits(run, host):
-    assert run([host, "calls_back"], "local").stdout == "called back\n"
+@pytest.mark.both_fronts
+def test_callbacks_that_are_due_run_before_a_c_program_exits(run, host, front):
+    result = run([host, "calls_back"], "local", env={"OUTBOARD_FRONT": front})
+    assert result.stdout == "called back\n"
 
 
 def test_a_c_programs_variables_locale_and_signals_are_its_own(run, host, tmp_path):
@@ -49,11 +52,19 @@ def test_a_c_programs_variables_locale_and_signals_are_its_own(run, host, tmp_pa
         ("asking_in_teardown", "12"),
         ("calling_back", "0"),
         ("forking", "5 1"),
+        ("first_context_at_exit", "True 5"),
+        ("first_callback_at_exit", "True 5"),
     ],
 )
 def test_a_python_program(run, mode, printed):
     result = run([sys.executable, PROGRAMS / "host.py", mode], "local", env=ROOT)
     assert (result.stdout.strip(), result.stderr) == (printed, "")
+
+
+def test_a_fault_in_the_background_fails_waits_and_callbacks(run):
+    result = run([sys.executable, PROGRAMS / "host.py", "losing_the_pump"], "local", env=ROOT)
+    (line,) = result.stderr.splitlines()
+    assert result.stdout == "-5\n" and "a fault in Outboard" in line
 
 
 def test_a_python_without_outboard_borrows_it_and_stays_light(run):
@@ -64,19 +75,6 @@ def test_a_python_without_outboard_borrows_it_and_stays_light(run):
         print(sys.path[0], *{"ssl", "numpy", "pyopencl", "asyncio", "clang"} & set(sys.modules))
     """
     assert run([sys.executable, "-S", "-c", script]).stdout == "\n"
-
-
-def test_a_python_of_another_version_is_told_what_to_install(tmp_path):
-    manifest = registration.install(tmp_path).with_name("outboard") / "manifest"
-    version = "\0{}.{}\0".format(*sys.version_info)
-    manifest.write_text(manifest.read_text().replace(version, "\x003.0\0"))
-    script = "import ctypes; print(ctypes.CDLL('libOpenCL.so.1').clGetPlatformIDs(1, bytes(8), 0))"
-    variables = environment(tmp_path, OCL_ICD_VENDORS=str(tmp_path))
-    command = [sys.executable, "-IS", "-c", script]
-    result = subprocess.run(command, env=variables, capture_output=True, text=True)
-    (line,) = result.stderr.splitlines()
-    assert result.stdout == "-1001\n"
-    assert f"{sys.executable} -m pip install" in line
 
 
 def test_installed_it_sits_beside_other_platforms_and_never_loads_itself(run, tmp_path):

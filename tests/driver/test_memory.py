@@ -10,6 +10,8 @@ import pytest
 from outboard.cl import constants as c
 from tests.driver.opencl import Callback, fails, words
 
+pytestmark = pytest.mark.both_fronts
+
 
 def ints_at(address, count):
     return np.ctypeslib.as_array((ctypes.c_int32 * count).from_address(address))

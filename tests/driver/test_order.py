@@ -12,6 +12,8 @@ from outboard.driver.pool import pool
 from tests.driver.opencl import Callback, EventCallback, fails
 from tests.machines import until
 
+pytestmark = pytest.mark.both_fronts
+
 FAILED_DEPENDENCY = c.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 
 
@@ -195,6 +197,7 @@ def test_launches_with_no_event_hold_their_buffers_and_keep_their_order(api, add
     assert calls.get(timeout=20) == 7
 
 
+@pytest.mark.embedded
 def test_releasing_a_queue_that_is_still_held_sends_nothing(api, add, monkeypatch):
     flushes = []
     monkeypatch.setattr(pool, "flush", lambda: flushes.append(True))

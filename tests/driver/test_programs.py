@@ -12,6 +12,8 @@ from outboard.config.limits import SOURCE_BYTES
 from outboard.driver import sources
 from tests.driver.opencl import ADD, Callback, fails, words
 
+pytestmark = pytest.mark.both_fronts
+
 STORE = "\nkernel void k(global int *out) { *out = ANSWER; }"
 
 

@@ -16,6 +16,8 @@ from outboard.driver.pool import pool
 from outboard.protocol.messages import Description
 from tests.driver.opencl import fails, words
 
+pytestmark = pytest.mark.both_fronts
+
 HANDLED = [(name[2:], kinds) for name, kinds, fixed in signatures.rows() if kinds and not fixed]
 ZEROS = {"list": [], "triple": None, "range": None, "string": None}
 
@@ -94,6 +96,7 @@ def test_a_buffer_must_have_a_possible_size(api, size):
         api.CreateBuffer(api.context, 0, size, None)
 
 
+@pytest.mark.embedded
 def test_released_objects_leave_nothing_behind(api):
     def counts():
         return [*map(len, base._tables), len(pool.engine.directory.buffers)]
@@ -112,6 +115,7 @@ def test_released_objects_leave_nothing_behind(api):
     assert counts() == before
 
 
+@pytest.mark.embedded
 def test_a_pool_promises_the_least_limits_and_the_best_memory(api):
     (real,) = pool.descriptions
     phone = {"GLOBAL_MEM_SIZE": 1 << 20, "MAX_WORK_GROUP_SIZE": 64, "NAME": "phone"}

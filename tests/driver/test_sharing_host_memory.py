@@ -10,6 +10,8 @@ from outboard.cl import constants as c
 from tests.driver.opencl import Callback, EventCallback
 from tests.driver.test_memory import image, sub_buffer
 
+pytestmark = pytest.mark.both_fronts
+
 
 def finishing(api, event):
     api.Finish(api.queue)

@@ -4,6 +4,10 @@ A row is a name and the kinds of its parameters. A kind stands for one or more C
 what the handler receives:
 
     pointer     a handle or an address, as an int
+    source      the same, for bytes to be read. The `size` before it counts them
+    pattern     the same, with the `size` after it
+    target      the same, for bytes to be written
+    event       the same, for a command's new event
     uint, int   32 bits; `bits` is 64, and `size` is a size_t
     string      bytes, or None
     list        a count and an array of handles: a tuple, or None if the two disagree
@@ -34,7 +38,7 @@ clRetainCommandQueue pointer
 clReleaseCommandQueue pointer
 clGetCommandQueueInfo pointer uint answer
 clSetCommandQueueProperty pointer bits uint pointer = INVALID_OPERATION
-clCreateBuffer pointer bits size pointer status
+clCreateBuffer pointer bits size source status
 clCreateImage2D pointer bits pointer size size size pointer status
 clCreateImage3D pointer bits pointer size size size size size pointer status
 clRetainMemObject pointer
@@ -68,21 +72,21 @@ clReleaseEvent pointer
 clGetEventProfilingInfo pointer uint answer
 clFlush pointer
 clFinish pointer
-clEnqueueReadBuffer pointer pointer uint size size pointer list pointer
-clEnqueueWriteBuffer pointer pointer uint size size pointer list pointer
-clEnqueueCopyBuffer pointer pointer pointer size size size list pointer
-clEnqueueReadImage pointer pointer uint triple triple size size pointer list pointer
-clEnqueueWriteImage pointer pointer uint triple triple size size pointer list pointer
-clEnqueueCopyImage pointer pointer pointer triple triple triple list pointer
-clEnqueueCopyImageToBuffer pointer pointer pointer triple triple size list pointer
-clEnqueueCopyBufferToImage pointer pointer pointer size triple triple list pointer
-clEnqueueMapBuffer pointer pointer uint bits size size list pointer status
-clEnqueueMapImage pointer pointer uint bits triple triple pointer pointer list pointer status
-clEnqueueUnmapMemObject pointer pointer pointer list pointer
-clEnqueueNDRangeKernel pointer pointer uint range range range list pointer
-clEnqueueTask pointer pointer list pointer
+clEnqueueReadBuffer pointer pointer uint size size target list event
+clEnqueueWriteBuffer pointer pointer uint size size source list event
+clEnqueueCopyBuffer pointer pointer pointer size size size list event
+clEnqueueReadImage pointer pointer uint triple triple size size target list event
+clEnqueueWriteImage pointer pointer uint triple triple size size pointer list event
+clEnqueueCopyImage pointer pointer pointer triple triple triple list event
+clEnqueueCopyImageToBuffer pointer pointer pointer triple triple size list event
+clEnqueueCopyBufferToImage pointer pointer pointer size triple triple list event
+clEnqueueMapBuffer pointer pointer uint bits size size list event status
+clEnqueueMapImage pointer pointer uint bits triple triple pointer pointer list event status
+clEnqueueUnmapMemObject pointer pointer pointer list event
+clEnqueueNDRangeKernel pointer pointer uint range range range list event
+clEnqueueTask pointer pointer list event
 clEnqueueNativeKernel pointer pointer pointer size list pointer list pointer = INVALID_OPERATION
-clEnqueueMarker pointer pointer
+clEnqueueMarker pointer event
 clEnqueueWaitForEvents pointer list
 clEnqueueBarrier pointer
 clGetExtensionFunctionAddress string = shim
@@ -106,12 +110,12 @@ clCreateSubBuffer pointer bits uint pointer status
 clSetMemObjectDestructorCallback pointer pointer pointer
 clCreateUserEvent pointer status
 clSetUserEventStatus pointer int
-clEnqueueReadBufferRect pointer pointer uint triple triple triple size size size size pointer \
-    list pointer
+clEnqueueReadBufferRect pointer pointer uint triple triple triple size size size size target \
+    list event
 clEnqueueWriteBufferRect pointer pointer uint triple triple triple size size size size pointer \
-    list pointer
+    list event
 clEnqueueCopyBufferRect pointer pointer pointer triple triple triple size size size size \
-    list pointer
+    list event
 clCreateSubDevicesEXT pointer pointer list pointer = INVALID_VALUE
 clRetainDeviceEXT pointer = SUCCESS
 clReleaseDeviceEXT pointer = SUCCESS
@@ -125,11 +129,11 @@ clCompileProgram pointer list string list pointer pointer pointer
 clLinkProgram pointer list string list pointer pointer status!
 clUnloadPlatformCompiler pointer
 clGetKernelArgInfo pointer uint uint answer
-clEnqueueFillBuffer pointer pointer pointer size size size list pointer
-clEnqueueFillImage pointer pointer pointer triple triple list pointer
-clEnqueueMigrateMemObjects pointer list bits list pointer
-clEnqueueMarkerWithWaitList pointer list pointer
-clEnqueueBarrierWithWaitList pointer list pointer
+clEnqueueFillBuffer pointer pointer pattern size size size list event
+clEnqueueFillImage pointer pointer pointer triple triple list event
+clEnqueueMigrateMemObjects pointer list bits list event
+clEnqueueMarkerWithWaitList pointer list event
+clEnqueueBarrierWithWaitList pointer list event
 clGetExtensionFunctionAddressForPlatform pointer string = shim
 clCreateFromGLTexture pointer bits uint int uint status = INVALID_CONTEXT
 clGetDeviceIDsFromD3D11KHR

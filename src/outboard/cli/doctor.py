@@ -91,7 +91,7 @@ def _libpython() -> Iterator[Finding]:
             yield Finding("ok", "libpython", library)
             return
     advice = f"Install `libpython{version}`, or use a Python built with --enable-shared."
-    yield Finding("FAULT", "libpython", f"missing, so only Python programs can run. {advice}")
+    yield Finding("note", "libpython", f"missing, so C programs' calls cost more. {advice}")
 
 
 def _drivers(device: str) -> Iterator[Finding]:

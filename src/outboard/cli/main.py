@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "see it work, all on this machine",
     "run": "run an OpenCL program on the pool",
     "serve": "lend this machine's device to clients",
+    "host": "run the driver for Android's apps, and print their token",
     "token": "print, list or revoke a client's token (on the server)",
     "pair": "remember a server and its token (on the client)",
     "devices": "list the local devices and the paired servers",

@@ -92,7 +92,7 @@ def _backend(chosen: settings.Settings, quotas: Quotas) -> Backend:
     if not chosen.ray:
         return Devices(chosen.device, quotas)
     if find_spec("ray") is None:
-        raise UserError("Ray is not installed. Run `pip install 'outboard[fleet]'`.")
+        raise UserError("Ray is not installed. Run `pip install ray`.")
     from outboard.server.fleet import Fleet
 
     return Fleet(chosen.ray, Options(chosen.device, chosen.unconfined, quotas))

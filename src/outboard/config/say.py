@@ -2,16 +2,27 @@
 
 import contextlib
 import os
+from collections.abc import Callable
+from functools import partial
 
 
 class UserError(Exception):
     """Something that the user can mend. Its text is one line: the cause and the next step."""
 
 
+# Not sys.stderr: inside a program, that may be replaced, closed or absent.
+_write: Callable[[bytes], object] = partial(os.write, 2)
+
+
+def redirect(write: Callable[[bytes], object]) -> None:
+    """For a process that speaks on another's standard error."""
+    global _write
+    _write = write
+
+
 def say(line: str) -> None:
-    # Not through sys.stderr: inside a program, that may be replaced, closed or absent.
     with contextlib.suppress(OSError):
-        os.write(2, f"outboard: {line}\n".encode(errors="replace"))
+        _write(f"outboard: {line}\n".encode(errors="replace"))
 
 
 def printable(text: str, most: int = 400) -> str:

@@ -22,6 +22,8 @@ class Settings(NamedTuple):
     """Three quarters for lineage, one for the copies that the courier compares with."""
     patience: float = 10.0
     run_ahead: bool = True
+    warm: float = 180.0
+    """How long a host waits for another program."""
     device: str = ""
     type: str = "auto"
     watts: float = 5.0
@@ -50,6 +52,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "memory": values.size,
     "patience": values.seconds,
     "run_ahead": values.switch,
+    "warm": values.seconds_or_none,
     "device": values.text,
     "type": values.device_type,
     "watts": values.watts,

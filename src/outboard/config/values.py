@@ -77,6 +77,10 @@ def seconds(value: object) -> float:
     return _quantity(value, _SECONDS, "10 s")
 
 
+def seconds_or_none(value: object) -> float:
+    return 0.0 if re.fullmatch(r"(?i)0[.0]*\s*s?|off|false", str(value).strip()) else seconds(value)
+
+
 def watts(value: object) -> float:
     return _quantity(value, {"": 1, "w": 1, "mw": 0.001}, "4.5 W")
 

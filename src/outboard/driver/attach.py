@@ -4,28 +4,36 @@ import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 from types import TracebackType
 
 from outboard.cl import signatures
 from outboard.driver import api, callbacks, lock
 from outboard.driver.faults import error_code
 from outboard.driver.objects import base, device, sharing, transfer
+from outboard.driver.objects.context import contexts
 from outboard.driver.pool import pool
+from outboard.driver.warming import Warming
+from outboard.protocol.shim import PROTOCOL, TO_HOST
 
 _ANSWERING = ("outboard.driver", "outboard.cl.")
 
+_warming: Warming | None = None
 
-def attach(platform: int, table: str, embedded: bool) -> tuple[object, ...]:
+
+def attach(platform: int, protocol: int, embedded: bool, name: str) -> tuple[object, ...]:
     """The handlers by slot, what makes an exception a code, and `leave`.
 
     Threads that race to start the driver may each call this.
     """
-    if table != signatures.TABLE:
+    global _warming
+    if protocol != PROTOCOL:
         raise ImportError("its Outboard is not the version that registered the driver")
     lock.acquire()
     try:
         if not device.device.handle:
             device.device.join(platform)
+            _warming = Warming(name)
             os.register_at_fork(
                 before=lock.acquire, after_in_parent=lock.release, after_in_child=_forget
             )
@@ -41,6 +49,11 @@ def attach(platform: int, table: str, embedded: bool) -> tuple[object, ...]:
 
 
 def _explain(error: Exception, trace: TracebackType | None) -> int:
+    global _warming
+    # As when it has closed the driver's descriptors, or Python will start no more threads.
+    if isinstance(error, OSError | RuntimeError) and not contexts:
+        _warming = None
+        return TO_HOST
     return error_code(error.with_traceback(trace))
 
 
@@ -52,7 +65,10 @@ def leave(last: int) -> None:
     lock.acquire()
     try:
         device.device.close()
-        pool.close()
+        with suppress(OSError):  # The program may have closed the driver's descriptors.
+            pool.close()
+        if _warming and pool.descriptions:
+            _warming.leave()
     finally:
         lock.release()
 

@@ -15,12 +15,18 @@ _due: SimpleQueue[tuple[_Call, _Call | None]] | None = None
 _stopped = False
 
 
-def post(callback: _Call, then: _Call | None = None) -> None:
-    """Runs `callback` soon, and after it `then`, under the lock."""
+def start() -> None:
+    """Ahead of need, since Python 3.12 starts no thread once its `atexit` functions are running."""
     global _due
     if _due is None:
-        _due = SimpleQueue()
-        start_new_thread(_run, (_due,))
+        due: SimpleQueue[tuple[_Call, _Call | None]] = SimpleQueue()
+        start_new_thread(_run, (due,))
+        _due = due
+
+
+def post(callback: _Call, then: _Call | None = None) -> None:
+    """Runs `callback` soon, and after it `then`, under the lock."""
+    assert _due is not None
     _due.put((callback, then))
 
 

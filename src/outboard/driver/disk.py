@@ -13,6 +13,7 @@ from io import FileIO
 
 from outboard.config import paths
 from outboard.config.limits import GIB
+from outboard.transport.files import aside
 
 _RESERVE_BYTES, _RESERVE_SHARE = GIB, 0.05
 """The lesser of these is left free, for the program's own files."""
@@ -27,7 +28,8 @@ class SpillFile:
     def _file(self) -> FileIO:
         import tempfile  # Slow to import, and most programs never spill.
 
-        return tempfile.TemporaryFile(buffering=0, dir=paths.make_private(paths.cache()))
+        with tempfile.TemporaryFile(dir=paths.make_private(paths.cache())) as file:
+            return FileIO(aside(os.dup(file.fileno())), "r+")
 
     def write(self, at: int, data: bytes | memoryview) -> bool:
         try:

@@ -4,10 +4,10 @@ Each takes as long to import as the other, so this nearly halves the time that a
 Nothing that is slow to import belongs here.
 """
 
-import mmap
 import os
 from socket import socket
 
+from outboard.driver.reservation import Reservation
 from outboard.transport import spawn
 
 TYPE_CHECKING = False
@@ -16,30 +16,51 @@ if TYPE_CHECKING:
 
 COURIER, WORKER = "outboard.transport.courier", "outboard.worker.main"
 
-_memory: list[tuple[int, mmap.mmap]] = []
-_waiting: dict[str, socket] = {}
+_memory: list[tuple[int, Reservation]] = []
+_waiting: dict[str, tuple[socket, tuple[str, ...]]] = {}
+"""By module: each process that has been started, and the arguments that it was given."""
+
+
+def choosing(device: str) -> list[str]:
+    """A worker's arguments."""
+    return ["--device", device] if device else []
 
 
 def begin() -> None:
     policy = os.environ.get("OUTBOARD_POLICY")
     if policy and not _memory:
-        _memory.append(spawn.shared_memory())
         module = COURIER if policy == "remote" else WORKER
-        _waiting[module] = spawn.start_ahead(module, memory=_memory[0][0])
+        _waiting[module] = spawn.start_ahead(module, memory=_memory_file()), (spawn.AHEAD,)
 
 
-def shared_memory() -> tuple[int, mmap.mmap]:
-    return _memory.pop() if _memory else spawn.shared_memory()
+def fork(module: str, *arguments: str) -> None:
+    if module not in _waiting:
+        _waiting[module] = spawn.fork(module, *arguments, memory=_memory_file()), arguments
+
+
+def shared_memory() -> tuple[int, Reservation]:
+    return _memory.pop() if _memory else spawn.shared_memory_as(Reservation)
 
 
 def start(module: str, *arguments: str, memory: int) -> "Channel":
-    if waiting := _waiting.pop(module, None):
-        return spawn.instruct(waiting, arguments)
+    if module in _waiting:
+        connection, given = _waiting.pop(module)
+        if given == (spawn.AHEAD,):
+            return spawn.instruct(connection, arguments)
+        if given == arguments:
+            return spawn.channel_over(connection)
+        connection.close()
     return spawn.start(module, *arguments, memory=memory)
+
+
+def _memory_file() -> int:
+    if not _memory:
+        _memory.append(shared_memory())
+    return _memory[0][0]
 
 
 def abandon() -> None:
     while _memory:
         os.close(_memory.pop()[0])
     while _waiting:
-        _waiting.popitem()[1].close()
+        _waiting.popitem()[1][0].close()

@@ -7,7 +7,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,19 +18,19 @@ from outboard.coherence.region import Region
 from outboard.config import pairings, settings
 from outboard.config.limits import INLINE_BYTES
 from outboard.config.say import UserError, say
-from outboard.driver import headstart
+from outboard.driver import callbacks, headstart, host
+from outboard.driver.arena import ReservedArena
 from outboard.driver.builds import StoredBuilds
 from outboard.driver.disk import SpillFile
 from outboard.driver.loop import ANALYST, Loop
 from outboard.driver.promises import adds_promises, shortfall
-from outboard.driver.pump import Pump
+from outboard.driver.pump import Failed, Pump
 from outboard.driver.recording import Recording
 from outboard.engine.engine import Engine
 from outboard.engine.events import Event, Write
 from outboard.engine.journal import START
 from outboard.engine.member import Member
 from outboard.planner.fixed import FixedPlanner
-from outboard.protocol.arena import Arena
 from outboard.protocol.messages import Description
 from outboard.transport import descriptions, spawn
 from outboard.transport.channel import Channel
@@ -117,13 +117,14 @@ class Pool:
         """Each member's device as it was last seen. This starts nothing."""
         return [descriptions.remembered(seat.key) for seat in self._seats]
 
-    def start(self) -> None:
+    def start(self, failed: Failed) -> None:
         if self.descriptions:
+            os.fstat(self._memory)  # The program may have closed it since.
             return
         if not self._seats:
             raise CLError(cl.DEVICE_NOT_AVAILABLE)
         if not self._pump:
-            self._open()
+            self._open(failed)
         members = self.engine.members
         self.wait(lambda: all(map(self._is_settled, members)))
         known = [(each.description, each.gone) for each in members if each.description]
@@ -147,10 +148,11 @@ class Pool:
             member.description, local
         )
 
-    def _open(self) -> None:
+    def _open(self, failed: Failed) -> None:
         chosen, seats = self._settings, self._seats
+        callbacks.start()
         self._memory, mapping = headstart.shared_memory()
-        arena = Arena(mapping)
+        arena = ReservedArena(mapping)
         members = [Member(index, seat.name, seat.remote, arena) for index, seat in enumerate(seats)]
         for member, seat in zip(members, seats, strict=True):
             member.description = descriptions.remembered(seat.key)
@@ -173,10 +175,10 @@ class Pool:
             costs.recall(engine.planner, chosen)
         if Recording.is_wanted():
             self._recording = Recording(engine)
-        self._loop = loop = Loop(engine, self._start, say, _print)
+        self._loop = loop = Loop(engine, self._start, say, partial(host.show, 1))
         loop.ring()
         headstart.abandon()
-        self._pump = pump = Pump(loop)
+        self._pump = pump = Pump(loop, failed)
         # The calls that every command makes go straight to the pump.
         self.give = loop.give
         self.submitted = pump.submitted  # type: ignore[method-assign]
@@ -204,7 +206,7 @@ class Pool:
             silence = chosen.patience if self.sole_server else _SILENCE_SECONDS
             command = [headstart.COURIER, seat.server, str(silence), str(seat.device)]
         else:
-            command = [headstart.WORKER, *(["--device", chosen.device] * bool(chosen.device))]
+            command = [headstart.WORKER, *headstart.choosing(chosen.device)]
         return headstart.start(*command, memory=self._memory)
 
     def _admit(self, member: Member, description: Description) -> str:
@@ -273,12 +275,6 @@ class Pool:
         headstart.abandon()
         self.__dict__.clear()
         Pool.__init__(self)
-
-
-def _print(text: bytes) -> None:
-    # As with C's printf, a closed output is not the kernel's failure.
-    with contextlib.suppress(OSError), open(1, "wb", closefd=False) as output:
-        output.write(text)
 
 
 pool = Pool()

@@ -3,11 +3,11 @@
 It is shown only while the program is blocked, and at the right edge, clear of an unfinished line.
 """
 
-import contextlib
 import os
 
 from outboard.config import words
 from outboard.config.say import printable
+from outboard.driver import host
 
 _DELAY = 1.0
 """How long a transfer must have run, and be likely to go on, to be worth a bar."""
@@ -57,8 +57,6 @@ class Progress:
         if text == self.shown:
             return
         self.shown = text
-        with contextlib.suppress(OSError):
-            if os.tcgetpgrp(2) == os.getpgrp() and os.environ.get("TERM") != "dumb":
-                columns = os.get_terminal_size(2).columns or 80
-                width = min(_WIDTH, columns - 1)
-                os.write(2, f"\x1b7\x1b[{columns - width}G{text[:width]:>{width}}\x1b8".encode())
+        if os.environ.get("TERM") != "dumb" and (columns := host.columns()):
+            width = min(_WIDTH, columns - 1)
+            host.show(2, f"\x1b7\x1b[{columns - width}G{text[:width]:>{width}}\x1b8".encode())

@@ -11,10 +11,12 @@ import os
 import select
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from outboard.driver import lock
 from outboard.driver.loop import Loop
 from outboard.engine.events import Flush
+from outboard.transport.files import aside
 from outboard.transport.spinning import Spinner
 
 _TICK = 0.001
@@ -32,6 +34,9 @@ _LINGER = 32
 _NEVER = float("inf")
 _FLUSH = Flush()
 
+Failed = Callable[[Exception], Exception]
+"""Hears what has ended the background thread, and gives what waits are to raise."""
+
 Done = Callable[[], bool]
 Watch = tuple[dict[int, int], float]
 """The events wanted of each file, and the next alarm."""
@@ -41,7 +46,7 @@ class _Sleeper:
     """One thread's means of sleeping until a peer speaks or another thread has news."""
 
     def __init__(self) -> None:
-        self.bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self.bell = aside(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK))
         self.watch: Watch | None = None
         """What it waits for, while it is asleep."""
         self._files: dict[int, int] | None = None
@@ -69,7 +74,7 @@ class _Sleeper:
 
 
 class Pump:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, failed: Failed) -> None:
         self._loop = loop
         self._engine = loop.engine
         self._leader, self._background = _Sleeper(), _Sleeper()
@@ -78,7 +83,8 @@ class Pump:
         self._dozing = False
         self._submissions = self._waits = 0
         self._counts = (0, 0), 0.0
-        _thread.start_new_thread(self._tend, ())
+        self._failure: Exception | None = None
+        _thread.start_new_thread(self._tend_until_failure, (failed,))
 
     def submitted(self) -> bool:
         """The engine has been given a command. True if the program may be too far ahead."""
@@ -111,6 +117,8 @@ class Pump:
         self._turn()
         try:
             while not done():
+                if self._failure:
+                    raise self._failure
                 if self._leading:
                     self._follow(done)
                 else:
@@ -177,8 +185,19 @@ class Pump:
         # Cutting a step wherever a reply happens to arrive would keep it from repeating.
         self._turn(flushing=sleeper is self._leader or self._dozing)
 
-    def _tend(self) -> None:
+    def _tend_until_failure(self, failed: Failed) -> None:
         lock.acquire()
+        try:
+            self._tend()
+        except Exception as error:
+            self._failure = failed(error)
+            while self._followers:
+                self._followers.popitem()[0].release()
+            with suppress(OSError):
+                self._leader.ring()
+        lock.release()
+
+    def _tend(self) -> None:
         seen = (0, 0)
         idle = 0
         while True:

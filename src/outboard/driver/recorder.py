@@ -209,7 +209,7 @@ class Recorder:
                 reading = self._add(Read, buffer.id, region)
 
                 def arrived(_: float) -> None:
-                    reading.contents = self._contents(target)
+                    reading.contents = self._contents(memoryview(bytes(target)))
 
                 return replace(event, ticket=self._ticket(event.ticket, arrived))
             case e.Enqueue(command):

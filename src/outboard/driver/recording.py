@@ -20,9 +20,11 @@ from outboard.engine.journal import ROOM, START, Began, Blocked, Ended, Journal,
 from outboard.engine.member import Member
 from outboard.protocol.messages import encode
 from outboard.transport import telemetry
+from outboard.transport.files import aside
 
 Wait = Callable[[Callable[[], bool]], None]
 
+_ANEW = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _PERIOD = 0.1
 _LAST_SECONDS = 2.0
 _ARRAY = struct.Struct(">BI")
@@ -33,7 +35,7 @@ class _File:
     """A `Journal` that grows in place, and is whole after each write."""
 
     def __init__(self, path: str, members: list[str]) -> None:
-        self._file = open(path, "wb", buffering=0)  # noqa: SIM115
+        self._file = open(aside(os.open(path, _ANEW, 0o666)), "wb", buffering=0)  # noqa: SIM115
         self._count = 0
         self._count_at = self._file.write(encode(Journal(members, []))[:-1])
         self._file.write(_ARRAY.pack(_ARRAY_32, 0))
@@ -126,7 +128,7 @@ class Recording:
             sink.close()
 
     def _tend(self) -> None:
-        on_terminal = "OUTBOARD_TAP" in os.environ and os.isatty(2)
+        on_terminal = "OUTBOARD_TAP" in os.environ
         while True:
             time.sleep(_PERIOD)
             if self._blocked:

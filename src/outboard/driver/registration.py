@@ -13,7 +13,6 @@ from pathlib import Path
 
 import _cffi_backend
 
-from outboard import VERSION
 from outboard.config import paths, system
 
 _MANIFEST_FORMAT = "2"
@@ -46,7 +45,7 @@ def folder() -> Path:
     facts = [_MANIFEST_FORMAT, sys.version, str(library), str(library.stat().st_mtime_ns)]
     identity = os.fsencode("\0".join([*facts, *_python()]))
     registered = paths.cache().absolute() / "registrations" / f"{zlib.crc32(identity):08x}"
-    if not (registered / _ICD).exists():
+    if not _is_whole(registered):
         _register(registered, registered / _ICD)
     return registered
 
@@ -80,13 +79,38 @@ def _register(registered: Path, icd: Path) -> None:
 
     registered.mkdir(parents=True, exist_ok=True)
     registered.chmod(0o755)
-    fields = [_MANIFEST_FORMAT, find_libpython() or "", *_python(), _origin()]
-    _put(registered / "manifest", os.fsencode("".join(f"{field}\0" for field in fields)))
+    head = os.fsencode(f"{_MANIFEST_FORMAT}\0{find_libpython() or ''}\0")
+    _put(registered / "manifest", head + _tail())
     # Android's linker tells a library only its real path, and the manifest must lie beside that.
     _put(registered / _LINK, shim().read_bytes() if system.ANDROID else shim())
     for name in _LOADER_NAMES:
         _put(registered / name, Path(_LINK))
-    _put(icd, os.fsencode(f"{registered / _LINK}\n"))
+    _put(icd, _listing(registered))
+
+
+def _listing(registered: Path) -> bytes:
+    return os.fsencode(f"{registered / _LINK}\n")
+
+
+def _is_whole(registered: Path) -> bool:
+    """A crash, a full disk or a cleaner of caches may have damaged any part."""
+    expected = [_MANIFEST_FORMAT.encode(), _tail()]
+    try:
+        return (
+            (registered / _ICD).read_bytes() == _listing(registered)
+            and (registered / "manifest").read_bytes().split(b"\0", 2)[::2] == expected
+            and all(
+                (registered / name).stat().st_size == shim().stat().st_size
+                for name in _LOADER_NAMES
+            )
+        )
+    except OSError:
+        return False
+
+
+def _tail() -> bytes:
+    """The manifest, but for its format and Python's library, which is slow to find."""
+    return os.fsencode("".join(f"{field}\0" for field in _python()))
 
 
 def _put(path: Path, content: bytes | Path) -> None:
@@ -110,23 +134,6 @@ def _python() -> list[str]:
         f"{sys.version_info.major}.{sys.version_info.minor}",
         os.pathsep.join(dict.fromkeys(packages)),
     ]
-
-
-def _origin() -> str:
-    """What to give pip to install this same Outboard in another Python."""
-    import json
-    import shlex
-    from importlib import metadata
-
-    records = (
-        each.read_text("direct_url.json") for each in metadata.distributions(name="outboard")
-    )
-    if not (record := next(filter(None, records), None)):
-        return f"outboard=={VERSION}"
-    origin = json.loads(record)
-    if vcs := origin.get("vcs_info"):
-        return shlex.quote(f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}")
-    return shlex.quote(origin["url"])
 
 
 def _vendors() -> Path:

@@ -10,6 +10,7 @@ import re
 
 from outboard.cl import text as source_text
 from outboard.config.limits import SOURCE_BYTES
+from outboard.driver import host
 from outboard.driver.macros import Macros
 from outboard.protocol.messages import Unit
 
@@ -142,16 +143,16 @@ class _Files:
             if name in self._given:
                 return name
         for path in (beside if includer else "", *(os.path.join(f, wanted) for f in self._folders)):
-            if os.path.isfile(path) and os.access(path, os.R_OK):
-                return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+            if host.load(path, 0) is not None:
+                folder, name = os.path.split(path)
+                return os.path.join(host.resolve(folder or os.curdir), name)
         return None
 
     def _take(self, path: str) -> str:
         """The name that a header travels under. It ends in its own, for the sake of build logs."""
         if path not in self._names:
             if (text := self._given.get(path)) is None:
-                with open(path, "rb") as file:
-                    text = file.read(SOURCE_BYTES + 1 - self._size)
+                text = host.load(path, SOURCE_BYTES + 1 - self._size) or b""
             self._size += len(text)
             if self._size > SOURCE_BYTES:
                 raise TooLarge

@@ -35,12 +35,15 @@ class Slots:
         if free := self._warm[slot]:
             self.idle -= slot
         elif not (free := self._cold[slot]):
-            if self._top + slot > self._size:
-                raise MemoryError("shared memory is full")
+            self._extend(self._top + slot)
             free.append(self._top)
             self._top += slot
         self.taken += size
         return free.pop()
+
+    def _extend(self, top: int) -> None:
+        if top > self._size:
+            raise MemoryError("shared memory is full")
 
     def give(self, at: int, size: int) -> None:
         """This touches no page, so a forked child may drop what it inherited."""
@@ -63,8 +66,14 @@ class Slots:
 
 
 class Arena(Slots):
-    def __init__(self, memory: mmap.mmap) -> None:
-        super().__init__(partial(_discard, memory), len(memory))
+    def __init__(
+        self, memory: mmap.mmap | memoryview, remove: Callable[[int, int], None] | None = None
+    ) -> None:
+        """`remove` returns pages, if `memory` is a view and so cannot."""
+        if isinstance(memory, mmap.mmap):
+            remove = partial(memory.madvise, mmap.MADV_REMOVE)
+        assert remove
+        super().__init__(partial(_discard, remove), len(memory))
         self.view = memoryview(memory)
 
     def slice(self, at: int, size: int) -> memoryview:
@@ -74,9 +83,9 @@ class Arena(Slots):
         return self.view[at : at + size]
 
 
-def _discard(memory: mmap.mmap, at: int, size: int) -> None:
+def _discard(remove: Callable[[int, int], None], at: int, size: int) -> None:
     if at >= RESIDENT_BYTES:
-        memory.madvise(mmap.MADV_REMOVE, at, size)
+        remove(at, size)
 
 
 def _slot(size: int) -> int:

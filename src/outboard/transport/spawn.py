@@ -11,16 +11,23 @@ import fcntl
 import mmap
 import os
 import resource
+import signal
 import socket
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from outboard.config.limits import GIB
 from outboard.config.system import LOADER_VARIABLES, SHELL
+from outboard.transport.files import aside, socket_aside
+from outboard.transport.starter import STARTER
 
 TYPE_CHECKING = False  # `driver.headstart` cannot wait for `typing`, nor for what channels import.
 if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
     from outboard.transport.channel import Channel
+
+    Mapped = TypeVar("Mapped", bound=Any)
 
 CHANNEL_FILE = 3
 MEMORY_FILE = 4
@@ -29,18 +36,14 @@ MEMORY_FILE = 4
 _libc = ctypes.CDLL(None, use_errno=True)
 _CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
 _ADD_SEALS, _SEAL_SHRINK, _SEAL_GROW = 1033, 2, 4
+_NO_CORE_DUMP = 16
 
 _ADDRESS_SPACE = 128 * GIB if sys.maxsize > 1 << 32 else GIB
-_BOOT = """\
-import os, sys
-_, module, first_stray, folders, *arguments = sys.argv
-os.closerange(int(first_stray), max(map(int, os.listdir("/proc/self/fd"))) + 1)
-sys.path += [folder for folder in folders.split(os.pathsep) if folder not in sys.path]
-program = __import__(module, fromlist=["main"])
-if arguments == ["-"]:
-    arguments = __import__("outboard.transport.spawn", fromlist=["_"]).instructions(program)
-sys.exit(program.main(arguments))
-"""
+AHEAD = "-"
+"""In place of its arguments: the process only loads itself, until `instruct` gives it them."""
+
+python = sys.executable
+"""The one that Outboard is installed in."""
 
 
 def memory_file() -> int:
@@ -53,19 +56,27 @@ def memory_file() -> int:
 
 def shared_memory(size: int = _ADDRESS_SPACE) -> tuple[int, mmap.mmap]:
     """A file and its mapping. Only pages that are touched take memory."""
-    allowed, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if allowed != resource.RLIM_INFINITY:
-        size = min(size, allowed // 4)
-    file = memory_file()
+    return shared_memory_as(mmap.mmap, size)
+
+
+def shared_memory_as(
+    mapping: Callable[[int, int], Mapped], size: int = _ADDRESS_SPACE
+) -> tuple[int, Mapped]:
+    for limit, share in ((resource.RLIMIT_AS, 4), (resource.RLIMIT_FSIZE, 1)):
+        allowed, _ = resource.getrlimit(limit)
+        if allowed != resource.RLIM_INFINITY:
+            size = min(size, max(allowed // share, 1))
+    file = aside(memory_file())
     while True:
         os.ftruncate(file, size)
         try:
-            memory = mmap.mmap(file, size)
+            memory = mapping(file, size)
             break
         except OSError:  # Small boards and emulators have less address space to give.
             if size <= GIB:
                 raise
             size //= 2
+    memory.madvise(_NO_CORE_DUMP)
     # A peer that could shrink the file could crash this process at its next access.
     fcntl.fcntl(file, _ADD_SEALS, _SEAL_SHRINK | _SEAL_GROW)
     return file, memory
@@ -78,16 +89,38 @@ def start(
     environment: Mapping[str, str] | None = None,
 ) -> Channel:
     """Start a process that the program's own `wait` and Ctrl-C will never see."""
-    return _channel(_detached(module, arguments, memory, environment))
+    return channel_over(_detached(module, arguments, memory, environment))
 
 
 def start_ahead(module: str, *, memory: int) -> socket.socket:
-    """As `start`, but the process only loads itself until `instruct` gives it its arguments."""
-    return _detached(module, ("-",), memory, None)
+    return _detached(module, (AHEAD,), memory, None)
+
+
+def fork(module: str, *arguments: str, memory: int) -> socket.socket:
+    """As `start`, from a process that has no threads and has loaded the module already."""
+    ours, files = _connect(memory)
+    if not os.fork():
+        try:
+            os.setpgid(0, 0)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for file in _silenced():
+                os.dup2(os.open(os.devnull, os.O_RDWR), file)
+            for to, file in enumerate(files, CHANNEL_FILE):
+                os.dup2(file, to)
+            inside = _inside(os.environ)
+            os.environ.clear()
+            os.environ.update(inside)
+            sys.argv = ["-c", module, str(MEMORY_FILE + 1), _folders(), *arguments]
+            exec(STARTER, {})
+        finally:
+            os._exit(1)
+    for file in files:
+        os.close(file)
+    return ours
 
 
 def instruct(connection: socket.socket, arguments: Sequence[str]) -> Channel:
-    channel = _channel(connection)
+    channel = channel_over(connection)
     words = b"".join(os.fsencode(word) + b"\0" for word in arguments)
     channel.unsent += len(words).to_bytes(4, "little") + words
     channel.flush()
@@ -106,7 +139,7 @@ def instructions(program: object) -> list[str]:
     return os.fsdecode(words).split("\0")[:-1]
 
 
-def _channel(connection: socket.socket) -> Channel:
+def channel_over(connection: socket.socket) -> Channel:
     from outboard.transport.channel import Channel
 
     return Channel(connection)
@@ -135,19 +168,21 @@ def start_child(
 ) -> tuple[int, Channel]:
     """Start a process that leads its own group, and that the caller will wait for."""
     pid, connection = _spawn([], module, arguments, memory, environment)
-    return pid, _channel(connection)
+    return pid, channel_over(connection)
 
 
 def inherited_channel() -> Channel:
     """In a started process: the channel to whoever started it."""
     os.set_inheritable(CHANNEL_FILE, False)
-    return _channel(socket.socket(fileno=CHANNEL_FILE))
+    return channel_over(socket.socket(fileno=CHANNEL_FILE))
 
 
 def inherited_memory() -> mmap.mmap:
     """In a started process: the memory that it was given."""
     os.set_inheritable(MEMORY_FILE, False)
-    return mmap.mmap(MEMORY_FILE, 0)
+    memory = mmap.mmap(MEMORY_FILE, 0)
+    memory.madvise(_NO_CORE_DUMP)
+    return memory
 
 
 def _spawn(
@@ -157,22 +192,31 @@ def _spawn(
     memory: int | None,
     environment: Mapping[str, str] | None,
 ) -> tuple[int, socket.socket]:
-    ours, theirs = socket.socketpair()
-    with theirs:
-        given = [theirs.fileno()] if memory is None else [theirs.fileno(), memory]
-        # Copies above the numbers that they will take, so that one move cannot undo another.
-        files = [fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, MEMORY_FILE + 1) for file in given]
-    silenced = (0, 1) if os.environ.get("OUTBOARD_DEBUG") else (0, 1, 2)
-    python = os.environ.get("OUTBOARD_PYTHON") or sys.executable
+    ours, files = _connect(memory)
+    starter = [os.environ.get("OUTBOARD_PYTHON") or python, "-I", "-c", STARTER]
     first_stray = str(CHANNEL_FILE + len(files))
-    command = [*launcher, python, "-I", "-c", _BOOT, module, first_stray, _folders(), *arguments]
+    command = [*launcher, *starter, module, first_stray, _folders(), *arguments]
     try:
         run = _run_directly if hasattr(os, "posix_spawn") else _run_through_shell
         inside = _inside(os.environ if environment is None else environment)
-        return run(command, inside, files, silenced), ours
+        return run(command, inside, files, _silenced()), ours
     finally:
         for file in files:
             os.close(file)
+
+
+def _connect(memory: int | None) -> tuple[socket.socket, list[int]]:
+    """This end of a channel, and the new process's files."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        ours = socket_aside(ours)
+        given = [theirs.fileno()] if memory is None else [theirs.fileno(), memory]
+        # Copies above the numbers that they will take, so that one move cannot undo another.
+        return ours, [fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, MEMORY_FILE + 1) for file in given]
+
+
+def _silenced() -> tuple[int, ...]:
+    return (0, 1) if os.environ.get("OUTBOARD_DEBUG") else (0, 1, 2)
 
 
 def _run_directly(

@@ -14,6 +14,7 @@ from outboard.engine.journal import Dropped, Journal, Record
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import encode
 from outboard.transport.channel import Channel
+from outboard.transport.files import socket_aside
 
 _UNSENT_BYTES = 16 * MIB
 _FRAME_RECORDS = 4096
@@ -48,7 +49,7 @@ def connect(members: list[str]) -> Telemetry | None:
     """None unless `outboard run` is listening."""
     if not (name := os.environ.get("OUTBOARD_TAP")):
         return None
-    connection = socket.socket(socket.AF_UNIX)
+    connection = socket_aside(socket.socket(socket.AF_UNIX))
     connection.setblocking(False)
     if connection.connect_ex(f"\0{name}") or peer(connection) is None:
         connection.close()

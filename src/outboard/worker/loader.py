@@ -11,7 +11,7 @@ from outboard.worker import presence
 ADVICE = "Run `outboard doctor`."
 NO_DRIVER = (
     "this machine has no OpenCL driver. Install your GPU's, or `pocl-opencl-icd`, "
-    "or `pip install 'outboard[cpu]'`."
+    "or run `pip install '.[cpu]'` in Outboard's folder."
 )
 
 

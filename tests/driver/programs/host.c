@@ -1,11 +1,16 @@
 /* A C program that does awkward things around its OpenCL calls. Its argument says which. */
 #include <CL/cl.h>
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,7 +22,8 @@ static cl_context context;
 static cl_program program;
 
 static void start(void) {
-    const char *source = "kernel void add(global int *a, int n) { *a += n; }";
+    const char *source = "kernel void add(global int *a, int n) { *a += n; }"
+                         "kernel void greet() { printf(\"hello\\n\"); }";
     cl_platform_id platform;
     CHECK(!clGetPlatformIDs(1, &platform, NULL));
     CHECK(!clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
@@ -108,11 +114,102 @@ static void starts_another(void) {
     CHECK(sum(1, 1, 1) == 1);
 }
 
+static void sums(void) {
+    start();
+    printf("%d\n", sum(2, 3, 1));
+}
+
+/* Whichever of its standard files are closed must stay so, and a kernel's words go nowhere else. */
+static void prints(void) {
+    int closed = 0;
+    for (int file = 0; file < 3; file++) closed |= (fcntl(file, F_GETFD) < 0) << file;
+    start();
+    cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
+    cl_kernel greet = clCreateKernel(program, "greet", NULL);
+    CHECK(!clEnqueueNDRangeKernel(queue, greet, 1, NULL, &(size_t){1}, NULL, 0, NULL, NULL));
+    CHECK(!clFinish(queue) && sum(2, 3, 1) == 6);
+    for (int file = 0; file < 3; file++) CHECK((fcntl(file, F_GETFD) < 0) == (closed >> file & 1));
+}
+
+/* Closes every descriptor, and fills their places with files and sockets that must stay empty. */
+static int own[48];
+
+static void close_all(void) {
+    for (int file = 3; file < 1024; file++) close(file);
+    for (int i = 0; i < 48; i += 3) {
+        CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, own + i));
+        own[i + 2] = fileno(tmpfile());
+    }
+}
+
+static void check_own(void) {
+    struct stat about;
+    for (int i = 0; i < 48; i++) {
+        CHECK(!fstat(own[i], &about) && !about.st_size);
+        CHECK(recv(own[i], &about, 1, MSG_DONTWAIT) < 0);
+    }
+}
+
+static void closes_early(void) {
+    cl_platform_id platform;
+    CHECK(!clGetPlatformIDs(1, &platform, NULL));
+    CHECK(!clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    CHECK(!clGetDeviceInfo(device, CL_DEVICE_NAME, 0, NULL, &(size_t){0}));
+    close_all();
+    sums();
+    check_own();
+}
+
+static void closes_late(void) {
+    start();
+    cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
+    cl_kernel greet = clCreateKernel(program, "greet", NULL);
+    close_all();
+    for (int i = 0; i < 3; i++) {
+        cl_int status = clEnqueueNDRangeKernel(queue, greet, 1, NULL, &(size_t){1}, NULL, 0, NULL, NULL);
+        usleep(20000);
+        CHECK(status || clFinish(queue));
+    }
+    check_own();
+}
+
+/* Prints the megabytes of shared memory that a core dump or a lock would fill. */
+static void locks(void) {
+    start();
+    CHECK(sum(2, 3, 1) == 6);
+    char line[512], access[8] = "";
+    size_t low, high, reached = 0, dumped = 0, size = 0;
+    for (FILE *maps = fopen("/proc/self/smaps", "r"); fgets(line, sizeof line, maps);) {
+        if (sscanf(line, "%zx-%zx %4s", &low, &high, access) == 3) size = access[3] == 's' ? high - low : 0;
+        if (strncmp(line, "VmFlags", 7)) continue;
+        reached += *access == 'r' ? size : 0;
+        dumped += strstr(line, " dd") ? 0 : size;
+    }
+    CHECK(reached >> 20 < 64 && dumped >> 20 < 64);
+    mlockall(MCL_CURRENT | MCL_FUTURE); /* A user's limit may refuse it. */
+    printf("%d\n", sum(2, 3, 1));
+}
+
+static void with_python(int scope) {
+    void *python = dlopen(getenv("LIBPYTHON"), RTLD_LAZY | scope);
+    CHECK(python);
+    ((void (*)(void))dlsym(python, "Py_Initialize"))();
+    int (*run)(const char *) = dlsym(python, "PyRun_SimpleString");
+    CHECK(!run("import os, sys; sys.executable = os.environ['AGAIN']"));
+    sums();
+    CHECK(!run("assert sum(range(4)) == 6"));
+}
+
+static void hides_python(void) { with_python(RTLD_LOCAL); }
+static void embeds_python(void) { with_python(RTLD_GLOBAL); }
+
 int main(int count, char **arguments) {
 #define MODE(name) \
     if (!strcmp(arguments[1], #name)) return name(), 0;
     signal(SIGINT, SIG_DFL);
     setenv("AGAIN", arguments[0], 1);
     MODE(threads) MODE(forks) MODE(exits) MODE(calls_back) MODE(unnoticed) MODE(starts_another)
+    MODE(sums) MODE(prints) MODE(closes_early) MODE(closes_late) MODE(locks)
+    MODE(hides_python) MODE(embeds_python)
     return 2;
 }

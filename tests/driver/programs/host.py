@@ -1,9 +1,11 @@
 """A Python program that does awkward things around its OpenCL calls. Its argument says which."""
 
+import _thread
 import atexit
 import ctypes
 import gc
 import os
+import queue
 import signal
 import sys
 import threading
@@ -12,7 +14,7 @@ import time
 import numpy as np
 
 from outboard.cl import constants as c
-from tests.driver.opencl import ADD, EventCallback, OpenCL
+from tests.driver.opencl import ADD, EventCallback, OpenCL, fails
 
 
 def adder(api):
@@ -112,6 +114,51 @@ def calling_back():
     callback = EventCallback(lambda *_: time.sleep(0.05) or print(api.status(event)))
     api.SetEventCallback(event, c.COMPLETE, callback, None)
     api.SetUserEventStatus(event, c.COMPLETE)
+
+
+def _as_exit_begins(function):
+    def refuse(*_):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    def refuse_threads():  # As Python 3.12 does.
+        for module in (_thread, sys.modules.get("outboard.driver.callbacks")):
+            if module:
+                module.start_new_thread = refuse
+
+    atexit.register(function)
+    atexit.register(refuse_threads)
+
+
+def _call_back(api):
+    called, event = threading.Event(), api.user_event()
+    callback = EventCallback(lambda *_: called.set())
+    api.SetEventCallback(event, c.COMPLETE, callback, None)
+    api.SetUserEventStatus(event, c.COMPLETE)
+    print(called.wait(30), *api.read(api.buffer([5])))
+
+
+def first_context_at_exit():
+    ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(1, bytes(8), None)
+    _as_exit_begins(lambda: _call_back(OpenCL()))
+
+
+def first_callback_at_exit():
+    api = OpenCL()
+    _as_exit_begins(lambda: _call_back(api))
+
+
+def losing_the_pump():
+    api = OpenCL()
+    kernel, _ = adder(api)
+    called = queue.SimpleQueue()
+    callback = EventCallback(lambda event, status, data: called.put(status))
+    event = api.launch(kernel, 1, [api.user_event()])
+    api.SetEventCallback(event, c.COMPLETE, callback, None)
+    sys.modules["outboard.driver.pool"].pool._pump._sleep = None
+    api.launch(kernel, 1, queue=api.new_queue())
+    print(called.get())
+    with fails(c.OUT_OF_RESOURCES):
+        api.Finish(api.queue)
 
 
 def forking():

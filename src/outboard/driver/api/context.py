@@ -48,7 +48,7 @@ def create_from_type(properties: int, device_type: int, notify: int, data: int) 
 
 
 def _checked(address: int, notify: int, data: int) -> Context:
-    properties = host.read_properties(address, "uintptr_t")
+    properties = host.read_properties(address, host.WORD)
     known = (cl.CONTEXT_PLATFORM, cl.CONTEXT_INTEROP_USER_SYNC)
     values = named(properties, known, cl.INVALID_PROPERTY)
     platform = values.get(cl.CONTEXT_PLATFORM, device.platform)

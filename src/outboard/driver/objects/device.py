@@ -10,7 +10,10 @@ from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.config.say import say
 from outboard.driver import description, host, promises
+from outboard.driver.faults import error_code
+from outboard.driver.objects import event
 from outboard.driver.objects.base import handles
+from outboard.driver.objects.context import contexts
 from outboard.driver.pool import pool
 from outboard.protocol.messages import Signature
 from outboard.work.promise import Promise
@@ -29,14 +32,14 @@ class Device:
         self._found = False
 
     def join(self, platform: int) -> None:
-        """The platform is the shim's. Every other handle begins as it does."""
+        """The platform and the device are the shim's. Every other handle begins as they do."""
         self.platform = platform
         (handles.dispatch,) = host.read_words(platform, 1)
-        self.handle = handles.take()
+        self.handle = platform + host.WORD.size
 
     def start(self) -> None:
         """Starts the pool. The first description stands for as long as the program runs."""
-        pool.start()
+        pool.start(_fail)
         if not self.info:
             self.formats = description.merge_formats(pool.descriptions + pool.absent)
             self.info = pool.shown = description.merge_info(
@@ -107,6 +110,12 @@ class Device:
                 f"{actual}. To show it as one anyway, run with `--type {wanted[0]}`."
             )
         self._refused = 0
+
+
+def _fail(error: Exception) -> Exception:
+    """With no context yet the program loses nothing, and may go on with a host."""
+    event.abort_all()
+    return CLError(error_code(error)) if contexts else error
 
 
 def _under_run() -> bool:

@@ -222,3 +222,12 @@ class Event(Object):
         for trigger, callback in sorted(due, key=lambda entry: -entry[0]):
             told = status if status < COMPLETE else trigger
             callbacks.post(partial(callback, told), self.drop)
+
+
+def abort_all() -> None:
+    """The pool has broken down, so no command will end. Tells whoever waits for a callback."""
+    for event in events.values():
+        if event.status > COMPLETE and event.queue:
+            event._fail(cl.OUT_OF_RESOURCES)
+            event.status = event.error
+            event._call_back()

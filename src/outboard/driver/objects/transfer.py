@@ -82,9 +82,7 @@ class Span:
         return True
 
     def upload(self) -> None:
-        source = host.view(self.address, self._end - self.address)
-        if self._rows:
-            source = memoryview(b"".join(self._pieces(source)))
+        source = memoryview(self.snapshot()) if self._rows else host.source(self.address, self.size)
         pool.write(self._storage, self._region, source)
 
     def read(self, event: Event) -> bool:
@@ -93,7 +91,7 @@ class Span:
         if earlier and self.size > CHUNK_BYTES:
             event.postpone(earlier)
             return False
-        memory = host.view(start, end - start)
+        memory = host.target(start, end - start)
         # Bytes that are set aside go into place on completion, and so in order.
         target = memoryview(bytearray(self.size)) if earlier or self._rows else memory
 
@@ -116,7 +114,7 @@ class Span:
     def restore(self, packed: bytearray) -> None:
         """Puts bytes into the program's memory."""
         source = memoryview(packed)
-        for piece in self._pieces(host.view(self.address, self._end - self.address)):
+        for piece in self._pieces(host.target(self.address, self._end - self.address)):
             piece[:], source = source[: len(piece)], source[len(piece) :]
 
     def read_aside(self, event: Event, take: Callable[[bytearray], None]) -> None:

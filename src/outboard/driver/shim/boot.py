@@ -1,26 +1,33 @@
-"""The first Python that the shim runs. Its text is built in, as Outboard may not be on the path.
+"""The first Python that the shim runs. Its text is built in, as Outboard may not be on the path."""
 
-It may find itself in any version of Python 3.
-"""
-
+import os
+import resource
 import sys
 
 
 def boot(
-    platform: int, table: bytes, embedded: int, version: bytes, paths: bytes, origin: bytes
+    platform: int, protocol: int, embedded: int, executable: bytes, paths: bytes, name: bytes
 ) -> object:
-    """What `attach` returns, or None having said why."""
-    if version.decode() == ".".join(map(str, sys.version_info[:2])):
-        folders = paths.decode(sys.getfilesystemencoding(), "surrogateescape").split(":")
-        sys.path += [folder for folder in folders if folder not in sys.path]
+    """What `attach` returns, or None if the driver had better live in a host."""
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
+        return None  # It covers shared memory, and a host may be able to raise it.
+    before = list(sys.path)
+    sys.path += [folder for folder in os.fsdecode(paths).split(":") if folder not in before]
     try:
         from outboard.driver import headstart
+        from outboard.transport import files, spawn
 
+        if not files.make_room():
+            raise OSError
+        spawn.python = os.fsdecode(executable)  # The program may not be `python` itself.
         headstart.begin()
-        from outboard.driver.attach import attach
+        try:
+            from outboard.driver.attach import attach
 
-        return attach(platform, table.decode(), bool(embedded))
-    except Exception as error:
-        mend = f"{sys.executable} -m pip install --force-reinstall {origin.decode()}"
-        print(f"outboard: cannot load in this Python ({error}). Run `{mend}`.", file=sys.stderr)
+            return attach(platform, protocol, bool(embedded), name.decode())
+        except Exception:
+            headstart.abandon()
+            raise
+    except Exception:  # Such as from the program's own versions of Outboard's packages.
+        sys.path[:] = before
         return None

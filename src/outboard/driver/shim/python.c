@@ -2,42 +2,15 @@
 #include "python.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 
-#define MANIFEST_FORMAT "2"
-#define BUILT_FOR Py_STRINGIFY(PY_MAJOR_VERSION) "." Py_STRINGIFY(PY_MINOR_VERSION) "."
-
 struct python py;
-struct manifest manifest = {"", "", "", "", "", "outboard"};
 bool embedded;
 
 static bool found;
 static pthread_key_t thread_state;
-
-static bool refuse(const char *cause) {
-    fprintf(stderr, "outboard: cannot start Python (%s). Run `outboard doctor`.\n", cause);
-    return false;
-}
-
-/* The manifest lies beside the link that the shim was opened by. Its fields end in NUL. */
-static bool read_manifest(void) {
-    Dl_info self;
-    char path[PATH_MAX];
-    if (!dladdr(&py, &self)) return false;
-    const char *slash = strrchr(self.dli_fname, '/');
-    int folder = slash ? slash + 1 - self.dli_fname : 0;
-    snprintf(path, sizeof path, "%.*smanifest", folder, self.dli_fname);
-    FILE *file = fopen(path, "re");
-    if (!file) return false;
-    char *fields[7] = {0};
-    bool whole = true;
-    for (size_t i = 0; i < 7; i++) whole &= getdelim(&fields[i], &(size_t){0}, '\0', file) > 0;
-    fclose(file);
-    if (!whole || strcmp(fields[0], MANIFEST_FORMAT)) return false;
-    manifest = (struct manifest){fields[1], fields[2], fields[3], fields[4], fields[5], fields[6]};
-    return true;
-}
 
 /* Python would make a thread state for each call. Keep one until the thread ends instead. */
 PyGILState_STATE take_gil(void) {
@@ -80,22 +53,20 @@ static void in_child(void) {
 }
 
 static bool start_python(void) {
-    if (strncmp(py.Py_GetVersion(), BUILT_FOR, strlen(BUILT_FOR)))
-        return refuse("the program links to another version");
     PyPreConfig early;
     py.PyPreConfig_InitIsolatedConfig(&early);
     early.utf8_mode = 1;
     PyStatus status = py.Py_PreInitialize(&early);
-    if (py.PyStatus_Exception(status)) return refuse(status.err_msg);
+    if (py.PyStatus_Exception(status)) return false;
 
     PyConfig config;
     py.PyConfig_InitIsolatedConfig(&config);
     config.site_import = 0;
-    py.PyConfig_SetBytesString(&config, &config.executable, manifest.executable);
-    py.PyConfig_SetBytesString(&config, &config.home, manifest.home);
+    py.PyConfig_SetBytesString(&config, &config.executable, manifest()->executable);
+    py.PyConfig_SetBytesString(&config, &config.home, manifest()->home);
     status = py.Py_InitializeFromConfig(&config);
     py.PyConfig_Clear(&config);
-    if (py.PyStatus_Exception(status)) return refuse(status.err_msg);
+    if (py.PyStatus_Exception(status)) return false;
 
     /* The first import of this module takes over SIGINT, whatever the configuration says. */
     struct sigaction interrupt;
@@ -111,19 +82,25 @@ static bool start_python(void) {
 }
 
 #define RESOLVE(name) \
-    if (!(py.name = dlsym(library, #name))) return refuse("it lacks " #name);
+    if (!(py.name = dlsym(library, #name))) return false;
+
+static int is_python(struct dl_phdr_info *object, size_t size, void *unused) {
+    return object->dlpi_name && strstr(object->dlpi_name, "libpython");
+}
 
 static bool open_python(void) {
-    bool registered = read_manifest();
+    if (!manifest()) return false;
     void *library = RTLD_DEFAULT;
-    if (!dlsym(library, "Py_IsInitialized")) {
-        if (!registered) return refuse("the driver's registration is missing or out of date");
-        if (!*manifest.library) return refuse("this Python has no shared library");
-        /* Global, because extension modules expect to find Python's symbols there. */
-        if (!(library = dlopen(manifest.library, RTLD_LAZY | RTLD_GLOBAL))) return refuse(dlerror());
-    }
+    bool starting = !dlsym(library, "Py_IsInitialized");
+    /* One that the program keeps to itself would have its symbols mixed up with a second's. */
+    if (starting && (dl_iterate_phdr(is_python, NULL) || !*manifest()->library)) return false;
+    /* Global, because extension modules expect to find Python's symbols there. */
+    if (starting && !(library = dlopen(manifest()->library, RTLD_LAZY | RTLD_GLOBAL))) return false;
     JOINING(RESOLVE)
-    if (py.Py_IsInitialized()) return true;
+    const char *version = py.Py_GetVersion();
+    size_t length = strlen(manifest()->version);
+    if (strncmp(version, manifest()->version, length) || version[length] != '.') return false;
+    if (!starting) return py.Py_IsInitialized();
     STARTING(RESOLVE)
     return start_python();
 }

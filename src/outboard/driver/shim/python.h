@@ -1,4 +1,4 @@
-/* Python, found at run time: the program may have its own, of any version, or none. So the shim
+/* Python, found at run time: the program may have its own, or none. So the shim
    links to no libpython, and uses no macro that looks inside an object. */
 #include <Python.h>
 
@@ -14,11 +14,11 @@
     X(PyTuple_New) X(PyTuple_GetItem) X(PyTuple_SetItem) X(PyLong_FromLong) X(PyLong_FromSize_t)   \
     X(PyLong_FromUnsignedLongLong) X(PyLong_AsLong) X(PyLong_AsVoidPtr) X(PyBytes_FromString)      \
     X(PyBytes_AsStringAndSize) X(PyBytes_FromStringAndSize) X(PyMemoryView_FromMemory)             \
-    X(PyGILState_Check) X(PyGILState_GetThisThreadState)
+    X(Py_GetVersion) X(PyGILState_Check) X(PyGILState_GetThisThreadState)
 
 /* Needed only in a Python that the shim starts, which is the version that it was built for. */
 #define STARTING(X)                                                                                \
-    X(Py_GetVersion) X(PyPreConfig_InitIsolatedConfig) X(Py_PreInitialize)                         \
+    X(PyPreConfig_InitIsolatedConfig) X(Py_PreInitialize)                         \
     X(PyConfig_InitIsolatedConfig) X(PyConfig_SetBytesString) X(PyConfig_Clear)                    \
     X(Py_InitializeFromConfig) X(PyStatus_Exception) X(PyImport_ImportModule)                      \
     X(PyEval_SaveThread) X(PyEval_RestoreThread)                                                   \
@@ -28,15 +28,10 @@
 #define FIELD(name) __typeof__(name) *name;
 extern struct python { JOINING(FIELD) STARTING(FIELD) } py;
 
-/* What registration.py recorded about the Python that Outboard is installed in. */
-extern struct manifest {
-    const char *library, *executable, *home, *version, *paths, *origin;
-} manifest;
-
 /* Whether the shim started this Python, in a program that knows nothing of it. */
 extern bool embedded;
 
-/* Fills in `py`, starting Python if the program has none. False, having said why, if it cannot. */
+/* Fills in `py`, starting Python if the program has none. False where that is not safe. */
 bool find_python(void);
 
 /* Takes the GIL, on any thread, whether or not that thread has it already. */
