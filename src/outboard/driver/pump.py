@@ -28,6 +28,9 @@ _STEP_SECONDS = 0.004
 _GUESSED_SECONDS = 0.1
 """And while a server is running ahead, since a step that is cut short would not match its guess."""
 
+_BUSY_NAP = 0.01
+"""The background thread looks in this seldom on a program that waits in every tick."""
+
 _LINGER = 32
 """Idle ticks before the background thread dozes. Waking it costs the program a system call."""
 
@@ -199,14 +202,15 @@ class Pump:
 
     def _tend(self) -> None:
         seen = (0, 0)
-        idle = 0
+        idle, nap = 0, 2 * _TICK
         while True:
             now = (self._submissions, self._waits)
             idle = idle + 1 if now == seen else 0
             if now[1] != seen[1] or (self._leading and idle < _LINGER):
                 # The program is pumping for itself; watching the same sockets would only slow it.
                 lock.release()
-                time.sleep(2 * _TICK)
+                nap = _BUSY_NAP if now[1] - seen[1] >= nap / _TICK else 2 * _TICK
+                time.sleep(nap)
                 lock.acquire()
                 if self._leading and self._submissions != seen[0]:  # Another thread gave those.
                     self._turn()

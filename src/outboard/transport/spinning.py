@@ -7,7 +7,9 @@ from time import monotonic
 
 Events = list[tuple[int, int]]
 
-_SPIN_SECONDS = 300e-6
+_SPIN_SECONDS = 1.5e-3 if len(os.sched_getaffinity(0)) >= 8 else 300e-6
+"""With cores to spare, long enough that the processes of a step's round trip never sleep."""
+
 _CONTENDED_SECONDS = 0.2
 
 

@@ -31,7 +31,7 @@ from outboard.worker.stopwatch import Stopwatch
 _SLOW_NANOSECONDS = 1_000_000
 """What has ended waits about this long, at most, to share its `Done` with what follows."""
 
-_LAUNCHES_A_WAIT = 16
+_LAUNCHES_A_WAIT = 64
 _INLINE_REPLY_BYTES = MESSAGE_BYTES // 4
 _LONGEST_REASON = 500
 _STANDBY_MILLISECONDS = 10

@@ -41,14 +41,36 @@ def unlocked(name: str) -> Callable[[Handler], Handler]:
     return declare
 
 
-def counted(noun: str, live: Table[Any]) -> None:
-    """Declares `clRetain<noun>` and `clRelease<noun>`."""
-    entry(f"clRetain{noun}")(lambda handle: live[handle].retain())
+def counted(noun: str, live: Table[Any], *, flushing: bool = False) -> None:
+    """Declares `clRetain<noun>` and `clRelease<noun>`. The last release may be `flushing`.
 
-    @entry(f"clRelease{noun}")
-    def release_one(handle: int) -> None:
+    Most only count, and take no lock: Python changes threads at calls and loops alone.
+    """
+    retain_any = locked(lambda handle: live[handle].retain())
+
+    @locked
+    def release_any(handle: int) -> None:
         live[handle].release()
-        pool.submitted()
+        if flushing:
+            pool.flush()
+        else:
+            pool.submitted()
+
+    @unlocked(f"clRetain{noun}")
+    def retain(handle: int) -> None:
+        target = live[handle]
+        if target.references:
+            target.references += 1
+        else:
+            retain_any(handle)
+
+    @unlocked(f"clRelease{noun}")
+    def release(handle: int) -> None:
+        target = live[handle]
+        if target.references > 1:
+            target.references -= 1
+        else:
+            release_any(handle)
 
 
 def watched(name: str, live: Table[Any]) -> None:

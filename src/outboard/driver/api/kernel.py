@@ -19,13 +19,13 @@ from outboard.driver.host import WORD, text, uint, ulong, word, words
 from outboard.driver.objects.base import Table
 from outboard.driver.objects.device import device
 from outboard.driver.objects.kernel import Kernel, kernels
-from outboard.driver.objects.memory import Image, Memory, memories
+from outboard.driver.objects.memory import Image, memories
 from outboard.driver.objects.program import programs
 from outboard.driver.objects.queue import queues
 from outboard.driver.objects.sampler import samplers
 from outboard.protocol.messages import Parameter, Range
 
-_HANDLE_SIZE, _unpack_handle, _find_memory = WORD.size, WORD.unpack, memories.get
+_HANDLE_SIZE, _unpack_handle = WORD.size, WORD.unpack
 _CONFLICTING_FLAG = {
     cl.KERNEL_ARG_ACCESS_READ_ONLY: cl.MEM_WRITE_ONLY,
     cl.KERNEL_ARG_ACCESS_WRITE_ONLY: cl.MEM_READ_ONLY,
@@ -118,16 +118,15 @@ def clone(handle: int) -> int:
 def set_argument(handle: int, index: int, value: bytes | memoryview | int) -> None:
     kernel = kernels[handle]
     if type(value) is bytes:  # The two common cases come first, since programs make many of them.
-        if index in kernel.values:
-            if len(value) == len(kernel.values[index]) > 0:
-                kernel.values[index] = value
-                return
-        elif index in kernel.buffer_parameters and len(value) == _HANDLE_SIZE:
-            memory = _find_memory(_unpack_handle(value)[0])
-            if type(memory) is Memory and memory.context is kernel.context:
+        if index in kernel.buffer_parameters:
+            if value in kernel.context.buffers:
+                memory = kernel.context.buffers[value]
                 if memory is not kernel.memories[index]:
                     kernel.bind(index, memory)
                 return
+        elif index in kernel.values and len(value) == len(kernel.values[index]) > 0:
+            kernel.values[index] = value
+            return
     require(index < len(kernel.arguments), cl.INVALID_ARG_INDEX)
     _set_any(kernel, index, kernel.signature.parameters[index], value)
 
@@ -161,6 +160,8 @@ def _set_any(
         raise CLError(cl.INVALID_MEM_OBJECT)
     if kind == "image" and memory.flags & _CONFLICTING_FLAG.get(parameter.access, 0):
         raise CLError(cl.INVALID_ARG_VALUE)
+    if kind == "buffer":
+        kernel.context.buffers[word(handle)] = memory
     return kernel.bind(index, memory)
 
 

@@ -3,7 +3,7 @@
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
 from outboard.driver import host
-from outboard.driver.api.base import Handles, entry, given, named, queried, require
+from outboard.driver.api.base import Handles, counted, entry, given, named, queried, require
 from outboard.driver.api.device import check_device
 from outboard.driver.host import uint, ulong, ulongs, word
 from outboard.driver.objects import sharing
@@ -99,18 +99,8 @@ def create_with_properties(context_handle: int, device_handle: int, address: int
     return Queue(context, flags, properties).publish(context)
 
 
-@entry("clRetainCommandQueue")
-def retain(handle: int) -> None:
-    queues[handle].retain()
-
-
-@entry("clReleaseCommandQueue")
-def release(handle: int) -> None:
-    queue = queues[handle]
-    queue.release()
-    # While the program still holds it, the pump's next tick is flush enough.
-    if not queue.references:
-        pool.flush()
+# While the program still holds a queue, the pump's next tick is flush enough.
+counted("CommandQueue", queues, flushing=True)
 
 
 @entry("clFlush")

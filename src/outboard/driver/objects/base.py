@@ -64,7 +64,7 @@ def forget() -> None:
 
 
 class Object:
-    """Lives while the program has a reference to it, or another object or a command holds it."""
+    """Lives while anything holds it: another object, a command, or the program's references."""
 
     __slots__ = ("handle", "holds", "owner", "references")
 
@@ -81,14 +81,15 @@ class Object:
         return handle
 
     def retain(self) -> None:
+        self.holds += not self.references
         self.references += 1
-        self.holds += 1
 
     def release(self) -> None:
         if not self.references:
             raise CLError(self.live.error)
         self.references -= 1
-        self.drop()
+        if not self.references:
+            self.drop()
 
     def drop(self) -> None:
         """Lets go of one hold."""

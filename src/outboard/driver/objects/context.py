@@ -1,5 +1,7 @@
 """A context only says which objects belong together: all of them share the pool."""
 
+from typing import Any
+
 from outboard.cl import constants as cl
 from outboard.driver.objects.base import Table, Watched, registry
 
@@ -7,9 +9,11 @@ contexts: Table["Context"] = registry(cl.INVALID_CONTEXT)
 
 
 class Context(Watched):
-    __slots__ = ("properties",)
+    __slots__ = ("buffers", "properties")
     live = contexts
 
     def __init__(self, properties: list[int]) -> None:
         super().__init__()
         self.properties = properties
+        self.buffers: dict[bytes, Any] = {}
+        """Those that have been a kernel's argument, by the bytes of their handles."""

@@ -80,8 +80,8 @@ class Event(Object):
         self.stamps = Stamps() if queue and queue.profiled else None
         self.on_completion: Callable[[], None] | None = None
         self._action = action
-        self._memories = memories
-        for memory in memories:
+        self._memories = set(memories)
+        for memory in self._memories:
             memory.holds += 1
         # What keeps this from being issued, and from completing: its own work is one of the latter.
         self._blockers = self._covered = 0
@@ -108,9 +108,11 @@ class Event(Object):
             return False
         self._covered += 1
         self._unfinished += 1
-        self._memories += memories
-        for memory in memories:
-            memory.holds += 1
+        held = self._memories
+        if not held.issuperset(memories):
+            for memory in set(memories) - held:
+                memory.holds += 1
+            held.update(memories)
         return True
 
     def postpone(self, earlier: "Event") -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from math import prod
+from operator import attrgetter
 
 from outboard.cl import constants as cl
 from outboard.cl.errors import CLError
@@ -19,6 +20,7 @@ kernels: Table["Kernel"] = registry(cl.INVALID_KERNEL)
 _UNSET = -1
 _FORMS_KEPT = 64
 _SIZE_MAX = 2 * sys.maxsize + 1
+_holds, _storage = attrgetter("holds"), attrgetter("storage")
 
 Geometry = tuple[Range | None, Range, Range | None]
 """A launch's offset, size and group."""
@@ -74,7 +76,9 @@ class Kernel(Object):
     def bind(self, index: int, memory: Memory | None) -> None:
         self.memories[index] = memory
         self._bound = None
-        self.arrange(index, memory.argument if memory else None)
+        argument = memory.argument if memory else None
+        if argument != self.arguments[index]:
+            self.arrange(index, argument)
 
     def arrange(self, index: int, argument: Argument) -> None:
         """Sets an argument that is part of a launch's form."""
@@ -90,9 +94,8 @@ class Kernel(Object):
         """A launch with the arguments as they are now, and the memory objects that it needs."""
         forms = self._forms if self._forms is not None else self._check_arguments()
         held, buffers = self._bound or self._gather()
-        for memory in held:
-            if not memory.holds:
-                raise CLError(cl.INVALID_KERNEL_ARGS)
+        if not all(map(_holds, held)):
+            raise CLError(cl.INVALID_KERNEL_ARGS)
         form = forms.get(asked)
         if form is None:
             geometry = self._check(*asked)
@@ -126,7 +129,7 @@ class Kernel(Object):
 
     def _gather(self) -> tuple[tuple[Memory, ...], tuple[Buffer, ...]]:
         held = tuple(filter(None, self.memories))
-        self._bound = held, tuple([memory.storage for memory in held])
+        self._bound = held, tuple(map(_storage, held))
         return self._bound
 
     def _check(self, offset: Range | None, size: Range, group: Range | None) -> Geometry | None:

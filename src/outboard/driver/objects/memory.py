@@ -88,6 +88,7 @@ class Memory(Watched):
                 self.shared.close()
             pool.give(Release(self.storage))
         self._mirror = None
+        self.context.buffers.pop(host.word(self.handle), None)
         super().destroy()
 
 
