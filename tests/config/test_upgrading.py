@@ -27,7 +27,7 @@ def stored(tmp_path):
 
 
 def test_settings_keep_their_meaning(stored, monkeypatch):
-    monkeypatch.setattr("os.environ", environment(stored / "client"))
+    monkeypatch.setattr("os.environ", {"OUTBOARD_HOME": str(stored / "client")})
     assert settings.load() == settings.Settings(
         servers=(Address("127.0.0.1"),),
         memory=512 << 20,

@@ -23,8 +23,9 @@ BAR = "\x1b7\x1b\\[\\d+G(.*?)\x1b8"
 
 @pytest.fixture
 def screen(server, client_home):
-    def screen(profile, *program, policy="remote", paired=True):
+    def screen(profile, *program, policy="remote", paired=True, ahead="false"):
         env = environment(client_home, OUTBOARD_TOKEN=server.token, TERM="xterm")
+        env["OUTBOARD_RUN_AHEAD"] = ahead
         with ShapedLink(Address.parse(server.address), profile) as link:
             flags = ["--policy", policy, *["--server", str(link.address)] * paired]
             words = [sys.executable, "-c", ON_A_TERMINAL, *OUTBOARD, "run", *flags, "--", *program]
@@ -55,6 +56,13 @@ def test_a_verdict_comes_first_and_advice_for_the_author_last(screen, habits, ha
     assert "Leave `--policy` out" in policy
     assert re.match(rf"round trips for \d+ {calls} cost .* nearer server", link)
     assert author.startswith("for the program's author: ") and remedy in author
+
+
+def test_steps_that_ran_ahead_are_counted(screen, habits):
+    lines = "\n".join(closing(screen("lte", habits, "loop", "40", ahead="true")))
+    counts = re.search(r"ran (\d+) steps ahead of the program: (\d+) used, (\d+) thrown", lines)
+    ran, used, discarded = map(int, counts.groups())
+    assert 0 < used < 40 and ran == used + discarded
 
 
 def test_a_compile_at_a_first_launch_is_not_the_links_doing(screen, habits):

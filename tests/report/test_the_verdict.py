@@ -47,6 +47,17 @@ def test_a_guess_that_could_go_either_way_says_so_until_the_local_device_has_bee
     known = judged(step(1, 2), UNLIKE, [earlier])
     assert known.headline == "about 2.2 times as fast as the local device alone"
     assert not known.rough
+    twice_the_size = judged(step(1, 2, size=(2000,)), UNLIKE, [earlier])
+    assert twice_the_size.estimate.total.likely == pytest.approx(2 + 40)
+
+
+def test_a_compile_in_the_local_run_does_not_flatter_later_ones():
+    cold = account_of(
+        [j.Delayed(0, 18), ran(0, 2, 22, 2), j.Waited(2, 22, j.FINISH, False)],
+        seconds=22,
+        policy="local",
+    )
+    assert judged(step(1, 2), UNLIKE, [cold]).estimate.total.likely == pytest.approx(4)
 
 
 def test_launches_that_ran_locally_stand_for_the_rest_unless_they_were_tiny():
@@ -87,7 +98,7 @@ def test_a_real_local_run_is_remembered_for_the_next_verdict(run, habits, tmp_pa
 
     assert "from the count of cores" in page("remote")
     assert "nothing to compare" in page("local")
-    assert "as timed there in an earlier run" in page("remote")
+    assert "an earlier run of this command" in page("remote")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         text = page("auto", address="{}:{}".format(*closed.getsockname()))

@@ -178,7 +178,8 @@ class Builds:
         pace.seconds, pace.count, pace.since = pace.seconds + now - pace.since, pace.count + 1, now
         if build and (request := build.requests.get(member)):
             names, digest = tuple(each.name for each in built.kernels), build.program.digest
-            self._output.record(Prepared(member.index, request.at, now, names, digest))
+            for_parts = any(each.parts is build.program for each in self)
+            self._output.record(Prepared(member.index, request.at, now, names, digest, for_parts))
             if self.cache and not built.status and member.index not in build.program.answers:
                 self.cache.put(request.cache_key, built)
             pace.outrun = pace.outrun if build.known else not build.ticket

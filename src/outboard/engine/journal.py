@@ -85,6 +85,8 @@ class Prepared(Value, tag=4):
     ended: float
     kernels: tuple[str, ...] = ()
     program: str = ""
+    for_parts: bool = False
+    """Whether it is a program's rewriting, which only split launches need."""
 
 
 class Probed(Value, tag=18):
@@ -92,6 +94,12 @@ class Probed(Value, tag=18):
 
     member: int
     at: float
+
+
+class Spent(Value, tag=19):
+    """The processor time that a courier or the analyst has used since its last such record."""
+
+    seconds: float
 
 
 class Unsplit(Value, tag=16):
@@ -149,7 +157,7 @@ class Withheld(Value, tag=12):
 
 Record = (
     Began | Ended | Dropped | Changed | Measured | Prepared | Probed | Withheld | Unsplit |
-    Ran | Delayed | Outcome | Failed | Foretold | Waited | Blocked
+    Ran | Delayed | Outcome | Failed | Foretold | Waited | Blocked | Spent
 )  # fmt: skip
 
 

@@ -213,6 +213,8 @@ class Account:
         """Both by program and name."""
         self.blamed: defaultdict[Blame, float] = defaultdict(float)
         """Seconds of the run. A moment is shared equally by the processes that are alive in it."""
+        self.helpers = 0.0
+        """The processor time of couriers and analysts."""
         self.slack = 0.0
         """Seconds that the program worked on, between a launch on a server and its next wait."""
         self.stops: defaultdict[int, Stops] = defaultdict(Stops)

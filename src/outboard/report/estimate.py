@@ -2,7 +2,8 @@
 
 That is the run's own time, less what it waited for because it has servers, plus what the local
 device would have needed for the servers' kernels and builds. Those are known only as well as the
-evidence allows, so each comes with a range.
+evidence allows, so each comes with a range. If the same job has run on the local device alone, that
+run stands for all of this.
 """
 
 import math
@@ -29,6 +30,12 @@ _TELLING_SECONDS = 0.001
 _LIKE_SIZES = 8
 """A shorter launch says nothing of launches that are more than so many times as large."""
 
+_MOST_TAKEN = 0.5
+"""Helpers share a core with the program, so they get no more of it than this."""
+
+_SAME_JOB, _SAME_PACE = 1.05, 2.0
+"""Two runs of a command did one job if their launches, and their own times, are within these."""
+
 _PREPARING = (Cause.BUILDS, Cause.COMPILING, Cause.JOINING)
 
 
@@ -52,17 +59,26 @@ class Seconds(NamedTuple):
 
 class Estimate(NamedTuple):
     total: Seconds
-    spared: float
-    """The waits that servers caused."""
-    kernels: dict[Evidence, float]
+    terms: dict[str, float]
+    """What the likely total is the sum of, by what each stands for."""
+
+
+class LocalRun(Struct):
+    """A run on the local device alone."""
+
+    launches: int
+    items: float
+    own: float
     preparing: float
-    hidden: float
-    """The kernels' seconds that the program's own work would have covered."""
+    """What it waited for builds, compiling and its start."""
+    seconds: float
 
 
 class Devices(NamedTuple):
     local: Description | None
     servers: dict[str, Description | None]
+    cores: int = 1
+    """Those that the command could use."""
 
     def of(self, member: str) -> Device:
         if member in self.servers:
@@ -75,8 +91,8 @@ class Timings(Struct):
 
     kernels: dict[str, dict[str, Work]] = {}
     """By device, and by name alone: a program may write other source for another device."""
-    preparing: dict[str, float] = {}
-    """By local device, what a run on it alone waited for builds, compiling and its start."""
+    alone: dict[str, LocalRun] = {}
+    """By local device, the latest."""
 
     def learn(self, account: Account, devices: Devices) -> None:
         """A run's timings of a kernel replace older ones, unless those cover far more of it."""
@@ -92,8 +108,11 @@ class Timings(Struct):
                 name not in known or 2 * work.items > min(known[name].items, totals[name])
             ):
                 known[name] = work
-        if not account.servers:
-            self.preparing[devices.of("").key] = _preparing(account, offloading=False)
+        if not (account.servers or account.status or account.interrupted or account.dropped):
+            sizes, preparing = (account.launches, _items(account)), _preparing(account, False)
+            self.alone[devices.of("").key] = LocalRun(
+                *sizes, account.own, preparing, account.seconds
+            )
 
     def ratio(self, local: Device, server: Device) -> float | None:
         """How many times as long the local device took, over the kernels that both have run."""
@@ -112,26 +131,74 @@ class Timings(Struct):
 
 def estimate(account: Account, devices: Devices, own: Timings, others: list[Timings]) -> Estimate:
     """`own` includes this run."""
-    local, kernels = devices.of(""), defaultdict[Evidence, float](float)
-    earlier = own.kernels.get(local.key, {})
+    alone = own.alone.get(devices.of("").key)
+    if alone and _is_same_job(account, alone):
+        return _recalled(account, alone)
+    local, kernels = devices.of(""), _kernels(account, devices, own, others)
+    computing = Seconds(
+        sum(kernels.values()),
+        sum(seconds / evidence.spread for evidence, seconds in kernels.items()),
+        sum(seconds * evidence.spread for evidence, seconds in kernels.items()),
+    )
+    cached = _cached_builds(account)
+    preparing = Seconds(cached, cached / 2, max(cached, _preparing(account, True)))
+    spared = sum(seconds for blame, seconds in account.blamed.items() if blame.offloading)
+    copies = account.waited[Cause.OVERHEAD] / 2  # With a server, the client keeps its own too.
+    rest = account.seconds - spared - copies
+    helpers = min(account.helpers / devices.cores / account.seconds, _MOST_TAKEN) * rest
+    hidden = [min(account.slack, each) * _idle_share(devices.local, local) for each in computing]
+    parts = zip(computing, preparing, hidden, strict=True)
+    terms = {
+        "this run": account.seconds,
+        "its waits for servers, the link and analysis": -spared,
+        "the copies that a client keeps in case it loses a server": -copies,
+        "what coding and analysis took of this machine's cores at other times": -helpers,
+        **{f"the servers' kernels on the local device, {e.words}": s for e, s in kernels.items()},
+        "more builds there, and its start": cached,
+        "kernels that would have run beside the program's own work": -hidden[0],
+    }
+    return Estimate(Seconds(*[rest - helpers + c + p - h for c, p, h in parts]), terms)
+
+
+def _is_same_job(account: Account, alone: LocalRun) -> bool:
+    def within(factor: float, one: float, other: float) -> bool:
+        return max(one, other) <= factor * min(one, other)
+
+    return (
+        within(_SAME_JOB, account.launches, alone.launches)
+        and (account.policy == "remote" or within(_SAME_JOB, _items(account), alone.items))
+        and within(_SAME_PACE, account.own, alone.own)
+    )
+
+
+def _recalled(account: Account, alone: LocalRun) -> Estimate:
+    """That run may have been the one in which the local driver first compiled these programs."""
+    once = max(alone.preparing - _preparing(account, False) - _cached_builds(account), 0)
+    terms = {
+        "an earlier run of this command on the local device, with as many launches": alone.seconds,
+        "what that run compiled, which its driver is taken to have kept": -once,
+    }
+    likely, spread = alone.seconds - once, Evidence.ALL.spread
+    return Estimate(Seconds(likely, likely / spread, alone.seconds * spread), terms)
+
+
+def _items(account: Account) -> float:
+    return sum(work.items for each in account.kernels.values() for work in each.work.values())
+
+
+def _kernels(
+    account: Account, devices: Devices, own: Timings, others: list[Timings]
+) -> dict[Evidence, float]:
+    """The local device's seconds for what the servers ran."""
+    earlier, sums = own.kernels.get(devices.of("").key, {}), defaultdict[Evidence, float](float)
     for name in account.servers:
         ratio, fallback = _ratio(devices, name, [own, *others])
         for kernel in account.kernels.values():
             if work := kernel.work.get(name):
                 timed = _timed(account, kernel, work, earlier.get(kernel.name))
                 seconds, evidence = timed or (work.seconds * ratio, fallback)
-                kernels[evidence] += seconds
-    computing = Seconds(
-        sum(kernels.values()),
-        sum(seconds / evidence.spread for evidence, seconds in kernels.items()),
-        sum(seconds * evidence.spread for evidence, seconds in kernels.items()),
-    )
-    preparing = _local_preparing(account, own.preparing.get(local.key))
-    spared = sum(seconds for blame, seconds in account.blamed.items() if blame.offloading)
-    hidden = [min(account.slack, each) * _idle_share(devices.local, local) for each in computing]
-    parts = zip(computing, preparing, hidden, strict=True)
-    total = Seconds(*[account.seconds - spared + c + p - h for c, p, h in parts])
-    return Estimate(total, spared, dict(kernels), preparing.likely, hidden[0])
+                sums[evidence] += seconds
+    return sums
 
 
 def _timed(
@@ -178,20 +245,16 @@ def _ratio(devices: Devices, server: str, runs: list[Timings]) -> tuple[float, E
     return math.exp(fmean(map(math.log, votes))), Evidence.GUESS
 
 
-def _local_preparing(account: Account, earlier: float | None) -> Seconds:
-    """What it would have waited besides. Its driver is taken to have seen the programs before."""
-    if earlier is not None:
-        more = max(earlier - _preparing(account, offloading=False), 0)
-        return Seconds(more, more / 2, more)
+def _cached_builds(account: Account) -> float:
+    """The builds that only servers did, on a driver that has seen them before; and its start."""
     local = account.members[account.local].programs if account.local else {}
     built = {digest: s for each in account.servers.values() for digest, s in each.programs.items()}
     lacking = [seconds for digest, seconds in built.items() if digest not in local]
     cached = sum(min(seconds, _CACHED_BUILD_SECONDS) for seconds in lacking)
-    likely = cached + (0 if account.local else _START_SECONDS)
-    return Seconds(likely, likely / 2, max(likely, _preparing(account, offloading=True)))
+    return cached + (0 if account.local else _START_SECONDS)
 
 
-def _preparing(account: Account, *, offloading: bool) -> float:
+def _preparing(account: Account, offloading: bool) -> float:
     return sum(account.blamed.get(Blame(cause, offloading), 0) for cause in _PREPARING)
 
 

@@ -28,7 +28,7 @@ def judge(account: Account, device: str) -> Verdict:
     if not account.launches:
         return verdict(account, Devices(None, {}), Timings(), [])
     servers = {name: descriptions.remembered(name) for name in account.servers}
-    devices = Devices(_local(device), servers)
+    devices = Devices(_local(device), servers, len(os.sched_getaffinity(0)))
     name = blake3(repr((account.command, os.path.realpath(os.curdir))).encode()).hexdigest(16)
     others = _read()
     own = others.pop(name, Timings())

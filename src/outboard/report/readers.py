@@ -19,6 +19,7 @@ _RECENT = 1 << 16
 _BRIEF, _PIECES = 0.005, 64
 """A wait that is this short, or in more pieces than this, is drawn in its chief cause's colour."""
 
+_ANALYSIS = a.Blame(a.Cause.ANALYSIS, True)
 _WHOLE = 1 - 1e-9
 _NO_CHOICE = Decision(-1, "the policy left no choice")
 
@@ -168,7 +169,7 @@ class DriverReader(_Reader):
             case journal.Prepared():
                 self._prepare(record)
             case journal.Probed():
-                self._busy(record.member, 0, record.at, a.Cause.ANALYSIS, "analysis")
+                self._busy(record.member, 0, record.at, _ANALYSIS, "analysis")
             case journal.Changed():
                 self._change(record)
             case journal.Unsplit():
@@ -204,7 +205,8 @@ class DriverReader(_Reader):
             if end > latest[index]:
                 end = latest[index]
             latest[index] = start = end - run.nanoseconds * 1e-9
-            starts.append(start if start > run.issued else run.issued)
+            ahead = run.nanoseconds * 1e-9 > run.ended - run.issued  # It ran before its issue.
+            starts.append(start if ahead or start > run.issued else run.issued)
         if self._delay:
             self._delayed(self._delay, runs, starts[-1])
         if len(self._shapes) > _RECENT:
@@ -238,8 +240,9 @@ class DriverReader(_Reader):
             return  # It was a copy's or a fill's.
         new = [run for run in runs if _shape(run) not in self._shapes]
         cause = a.Cause.COMPILING if new else a.Cause.BUSY
-        stretch = max(start - delay.seconds, runs[0].issued), start
-        self._attribution.delayed(delay.member, *stretch, cause)
+        stretch = max(start - delay.seconds, min(runs[0].issued, start)), start
+        offloading = self._members[delay.member].remote or runs[0].share < _WHOLE
+        self._attribution.delayed(*stretch, a.Blame(cause, offloading))
         if new:
             lane, row = self._members[delay.member].preparing, self._names[delay.member]
             self._span(lane, f"{row} builds", *stretch, f"compiling {new[0].kernel}")
@@ -287,19 +290,22 @@ class DriverReader(_Reader):
     def _prepare(self, record: journal.Prepared) -> None:
         index, began, ended = record.member, record.began, record.ended
         if index is None:
-            self._attribution.prepared(None, began, ended, a.Cause.ANALYSIS)
+            self._attribution.prepared(None, began, ended, _ANALYSIS)
             self._span(self._account.analysis, "analyst", began, ended, "analysis")
             return
         member, label = self._members[index], f"build of {', '.join(record.kernels[:3])}"
         label = label if record.kernels else "build"
+        blame = a.Blame(a.Cause.BUILDS, member.remote or record.for_parts)
+        seconds = self._busy(index, began, ended, blame, label)
         member.builds += 1
-        member.programs[record.program] += self._busy(index, began, ended, a.Cause.BUILDS, label)
+        if not record.for_parts:
+            member.programs[record.program] += seconds
 
-    def _busy(self, index: int, asked: float, ended: float, cause: a.Cause, label: str) -> float:
+    def _busy(self, index: int, asked: float, ended: float, blame: a.Blame, label: str) -> float:
         """A member does one thing at a time, once it has joined. Returns how long this took."""
         began = min(max(asked, self._built[index], self._free[index]), ended)
         self._built[index] = ended
-        self._attribution.prepared(index, began, ended, cause)
+        self._attribution.prepared(index, began, ended, blame)
         row = f"{self._names[index]} builds"
         self._span(self._members[index].preparing, row, began, ended, label)
         return ended - began
@@ -307,7 +313,8 @@ class DriverReader(_Reader):
     def _change(self, change: journal.Changed) -> None:
         index = change.member
         if index in self._absent and change.what != "lost":
-            self._attribution.prepared(index, self._absent.pop(index), change.at, a.Cause.JOINING)
+            blame = a.Blame(a.Cause.JOINING, self._members[index].remote)
+            self._attribution.prepared(index, self._absent.pop(index), change.at, blame)
         if change.what == "joined":
             self._members[index].device = change.reason.strip() or "a device with no name"
             self._built[index] = change.at

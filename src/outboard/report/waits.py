@@ -54,11 +54,11 @@ class Attribution:
         _extend(self._computed[member], start, end, self._kernels[member])
         _extend(self._issued[member], run.issued, run.ended, _OVERHEAD)
 
-    def delayed(self, member: int, start: float, end: float, cause: Cause) -> None:
-        self._delayed.append((start, end, self._blame(cause, member)))
+    def delayed(self, start: float, end: float, blame: Blame) -> None:
+        self._delayed.append((start, end, blame))
 
-    def prepared(self, member: int | None, start: float, end: float, cause: Cause) -> None:
-        self._prepared.append(_Preparation((start, end, self._blame(cause, member)), member))
+    def prepared(self, member: int | None, start: float, end: float, blame: Blame) -> None:
+        self._prepared.append(_Preparation((start, end, blame), member))
 
     def blocked(self, news: journal.Blocked) -> None:
         since = self.open.at if self.open and self.open.began == news.began else news.began
@@ -66,7 +66,7 @@ class Attribution:
         self.open = news
 
     def _blame(self, cause: Cause, member: int | None) -> Blame:
-        if member is None or cause is Cause.ANALYSIS:
+        if member is None:
             return Blame(cause, cause is Cause.ANALYSIS)
         if cause is Cause.LINK and not self._remote[member]:
             return _OVERHEAD
@@ -91,7 +91,8 @@ class Attribution:
             if wait.call > journal.BUILD:  # Once all has run, only transfers are left.
                 last = max((self._issued[n][-1][1] for n in involved), default=wait.began)
                 ranks.append([(last, wait.ended, rest)])
-            ranks.append([each.stretch for each in self._prepared])
+            held = [each.stretch for each in self._prepared]
+            ranks += [[each for each in held if not each[2].offloading], held]
             ranks.append([each for each in self._seen if each[2].cause in _PREPARING])
         return self._divide(wait.began, wait.ended, ranks, rest)
 

@@ -11,7 +11,7 @@ import msgspec
 
 from outboard.config.say import printable, say
 from outboard.config.settings import Settings
-from outboard.engine.journal import Began, Journal
+from outboard.engine.journal import Began, Journal, Spent
 from outboard.report import closing, history
 from outboard.report.account import Account
 from outboard.report.readers import CourierReader, DriverReader
@@ -35,6 +35,7 @@ class Watcher:
         self._account = Account(command, chosen.policy, began)
         self._trace = Trace(chosen.trace, began) if chosen.trace else None
         self._readers: dict[Channel, DriverReader | CourierReader] = {}
+        self._helpers: set[Channel] = set()
         self._bell = os.eventfd(0, os.EFD_CLOEXEC)
         self._selector = selectors.DefaultSelector()
         for source in (listener, self._bell):
@@ -82,8 +83,12 @@ class Watcher:
         self._selector.unregister(self._bell)
         self._turn(0)
         until = time.monotonic() + _GRACE
-        while len(self._selector.get_map()) > 1 and (left := until - time.monotonic()) > 0:
+        while self._awaited() and (left := until - time.monotonic()) > 0:
             self._turn(left)
+
+    def _awaited(self) -> bool:
+        """Whether any tap is open, besides the listener and those that only tell processor time."""
+        return len(self._selector.get_map()) > 1 + len(self._helpers)
 
     def _turn(self, seconds: float | None) -> bool:
         """False once the bell has rung."""
@@ -106,6 +111,11 @@ class Watcher:
         try:
             for frame in channel.receive():
                 journal = _decode(frame.body)
+                if not journal.members:
+                    spent = [each.seconds for each in journal.records if isinstance(each, Spent)]
+                    self._account.helpers += sum(spent)
+                    self._helpers.add(channel)
+                    continue
                 if channel not in self._readers:
                     self._readers[channel] = self._reader(journal, process)
                 self._readers[channel].read(journal.records)
@@ -114,6 +124,7 @@ class Watcher:
             if reader := self._readers.pop(channel, None):
                 ended = self._account.ended > self._account.began
                 reader.close(self._account.ended if ended else time.monotonic())
+            self._helpers.discard(channel)
             channel.close()
             if self._trace:
                 self._trace.forget(process)

@@ -18,7 +18,8 @@ def main(arguments: list[str]) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     dialler = Dialler(Address.parse(arguments[0]))
     dialler.dial()
-    from outboard.transport import client_session  # Imported while the handshake is under way.
+    from outboard.transport import client_session, telemetry  # While the handshake is under way.
 
+    telemetry.tell_processor_time()
     client_session.run(dialler, float(arguments[1]), *map(int, arguments[2:]))
     os._exit(0)  # A background import need not finish.

@@ -3,6 +3,7 @@
 Nobody ever waits for the listener: if it lags, records are dropped, and it is told so.
 """
 
+import _thread
 import os
 import select
 import socket
@@ -10,7 +11,7 @@ import struct
 import time
 
 from outboard.config.limits import MIB
-from outboard.engine.journal import Dropped, Journal, Record
+from outboard.engine.journal import Dropped, Journal, Record, Spent
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import encode
 from outboard.transport.channel import Channel
@@ -18,6 +19,7 @@ from outboard.transport.files import socket_aside
 
 _UNSENT_BYTES = 16 * MIB
 _FRAME_RECORDS = 4096
+_PERIOD = 0.1
 _CREDENTIALS = struct.Struct("iII")
 
 
@@ -56,6 +58,21 @@ def connect(members: list[str]) -> Telemetry | None:
         return None
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MIB)
     return Telemetry(Channel(connection), members)
+
+
+def tell_processor_time() -> None:
+    """In a helper process, for as long as it lives. On a small client the program loses that."""
+
+    def tell(listener: Telemetry) -> None:
+        told = 0.0
+        while True:
+            time.sleep(_PERIOD)
+            if (spent := time.process_time() - told) > _PERIOD / 10:
+                listener.write([Spent(spent)])
+                told += spent
+
+    if listener := connect([]):
+        _thread.start_new_thread(tell, (listener,))
 
 
 def peer(connection: socket.socket) -> int | None:

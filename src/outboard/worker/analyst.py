@@ -20,6 +20,7 @@ from outboard.protocol import analysis, messages
 from outboard.protocol.analysis import Analysed, Answer, Question, decode_questions
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import encode
+from outboard.transport import telemetry
 from outboard.transport.spawn import inherited_channel
 
 _STORED_BYTES = 64 * MIB
@@ -30,6 +31,7 @@ _CHECK_BYTES = 32
 
 def main(arguments: Sequence[str]) -> None:
     os.nice(5)
+    telemetry.tell_processor_time()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     sys.setrecursionlimit(20_000)
     stored = StoredSummaries(paths.cache() / "summaries")
