@@ -80,8 +80,8 @@ def _policy(account: Account, verdict: Verdict) -> Iterator[Tip]:
 
 
 def _firmer() -> Tip:
-    remedy = "Run the same command once with `--policy local`, and later estimates will use that."
-    return Tip("the local device has not been timed on this work", remedy)
+    remedy = "Run the same command with `--policy local`, and later estimates will use that run."
+    return Tip("the estimate is rough", remedy)
 
 
 def _limits(account: Account, verdict: Verdict) -> Iterator[Tip]:
