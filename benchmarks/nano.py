@@ -1,11 +1,11 @@
 """Nano: its least RAM, its speed on the `drone` link, its instructions, and modelled energy.
 
 RAM and instructions come from RV32 firmware under QEMU. Times come from the POSIX port, through
-the shaped link, against a real server.
+the shaped link, against a real server. The network sees each photograph of `real_data` in turn.
 """
 
 import multiprocessing
-import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -15,17 +15,23 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
+from PIL import Image
+
+from benchmarks import resnet
 from benchmarks.harness import parser, table
+from benchmarks.real_data import KINDS
 from emulator.profiles import PROFILES
 from emulator.relay import ShapedLink
-from examples.drone import fly
+from examples.drone import classify, fly, network
 from outboard.config.address import Address
 
 HERE = Path(__file__).resolve().parent
 STEPS = HERE / "nano_steps.c"
 STEP_COUNT = 300
+WARM_UP = 5
+"""Frames or steps before the timing starts: the first compiles, and the next queue behind it."""
 DRONE = PROFILES["drone"]
 FRAME_BYTES = fly.FRAME[0] * fly.FRAME[1]
 
@@ -46,18 +52,33 @@ class Bench:
         self.link = stack.enter_context(ShapedLink(Address("127.0.0.1", 0), DRONE))
         self.link.refusing = True
         links = *fly.serial_option(self.uart), "--cpx", str(self.link.address)
-        stack.enter_context(fly.server(self.folder / "server", *links))
+        programs = shutil.copytree(fly.HERE / "programs", self.folder / "programs")
+        network.write(programs)
+        self.token = stack.enter_context(
+            fly.server(self.folder / "home", *links, programs=programs)
+        )
+        self.photographs = {
+            name: classify.as_frame(Image.fromarray(pixels))
+            for name, (pixels,) in (KINDS["rgb"]() | KINDS["grey"]()).items()
+        }
+        classify.load_camera(self.folder, list(self.photographs.values()))
 
     def emulate(self, **settings: object) -> list[fly.Line]:
-        return list(fly.emulate(fly.make("firmware", self.folder, **settings), self.uart))
+        return list(
+            fly.emulate(fly.make("firmware", self.folder, self.token, **settings), self.uart)
+        )
 
     def time(
         self, program: Path, count: int, **settings: int
     ) -> tuple[list[fly.Line], float, float]:
-        """Lines, bytes and round trips for `count` frames or steps, after two to warm up."""
-        with fly.hosted(program, frames=count + 3, **settings) as (port, lines):
+        """Lines, bytes and round trips for `count` frames or steps."""
+        with fly.hosted(program, self.token, frames=count + 2 * WARM_UP, **settings) as (
+            port,
+            lines,
+        ):
             self.link.target, self.link.refusing = Address("127.0.0.1", port), False
-            next(lines), next(lines)
+            for _ in range(WARM_UP):
+                next(lines)
             before = self.link.traffic()
             timed = [next(lines) for _ in range(count)]
             traffic = self.link.since(before)
@@ -72,6 +93,18 @@ class Bench:
         lines, size, trips = self.time(program, 12, buffer=buffer, compress=compress)
         return median(line["effort"] for line in lines) / 1e6, size, trips
 
+    @cache  # noqa: B019
+    def survey(self, in_flight: int) -> tuple[float, float, float]:
+        """Seconds, bytes and delay for a frame of the network, over two rounds of photographs."""
+        program = fly.make("posix", self.folder, flight=classify.FLIGHT, in_flight=in_flight)
+        lines, size, _ = self.time(program, 2 * len(self.photographs), buffer=512, timeout=60_000)
+        effort, delay = (mean(line[name] for line in lines) / 1e6 for name in ("effort", "delay"))
+        return effort, size, delay
+
+    @cache  # noqa: B019
+    def sightings(self) -> list[fly.Line]:
+        return self.emulate(flight=classify.FLIGHT, frames=len(self.photographs))
+
 
 def least(choices: range, works: Callable[[int], bool]) -> int:
     return choices[bisect_left(choices, True, key=works)]
@@ -79,18 +112,22 @@ def least(choices: range, works: Callable[[int], bool]) -> int:
 
 def ram(bench: Bench) -> None:
     """Firmware whose stack outgrows its RAM traps, and one with too few objects gets an error."""
-    expected = bench.emulate(frames=1, buffer=16, ram=4096)[0] | {"effort": 0}
 
-    def works(**settings: int) -> bool:
-        try:
-            lines = bench.emulate(frames=1, buffer=16, **settings)
-        except subprocess.CalledProcessError:
-            return False
-        return [line | {"effort": 0} for line in lines] == [expected]
+    def row(name: str, **example: object) -> list[object]:
+        def results(**settings: int) -> list[fly.Line] | None:
+            try:
+                lines = bench.emulate(frames=1, **example, **settings)
+            except subprocess.CalledProcessError:
+                return None
+            return [line | {"effort": 0, "delay": 0} for line in lines]
 
-    objects = least(range(4, 257, 4), lambda size: works(objects=size, ram=4096))
-    total = least(range(512, 4097, 4), lambda size: works(objects=objects, ram=size))
-    table(["least RAM, bytes", "of which objects", "of which the buffer"], [[total, objects, 16]])
+        expected = results()
+        objects = least(range(4, 449, 4), lambda size: results(objects=size) == expected)
+        total = least(range(512, 2049, 4), lambda n: results(objects=objects, ram=n) == expected)
+        return [name, total, objects, example["buffer"]]
+
+    rows = row("filter", buffer=16), row("network", buffer=512, flight=classify.FLIGHT)
+    table(["example", "least RAM, bytes", "of which objects", "of which the buffer"], rows)
 
 
 def buffers(bench: Bench) -> None:
@@ -107,24 +144,40 @@ def buffers(bench: Bench) -> None:
     print(f"With no overhead at all, the link allows {allowed:.2f} raw frames a second.\n")
 
 
-def photos(bench: Bench) -> None:
-    """The coder on photographs, which scikit-learn ships, in place of the simulated camera."""
-    from PIL import Image, ImageOps
-    from sklearn.datasets import load_sample_image
+def answers(bench: Bench) -> None:
+    """The firmware's top answer for each photograph, beside the reference's."""
 
     def rows() -> Iterator[list[object]]:
-        raw, _, _ = bench.frames(1020, 0)
-        flight = f"flight.c tracker.c {HERE / 'nano_photo.c'}"
-        program = fly.make("posix", bench.folder, flight=flight)
-        os.environ["PHOTO"] = str(bench.folder / "photo")
-        for name in ("flower.jpg", "china.jpg"):
-            grey = ImageOps.fit(Image.fromarray(load_sample_image(name)).convert("L"), fly.FRAME)
-            Path(os.environ["PHOTO"]).write_bytes(grey.tobytes())
-            lines, size, _ = bench.time(program, 8)
-            coded = median(line["effort"] for line in lines) / 1e6
-            yield [name, size, 1 / coded, raw / coded]
+        for (name, frame), line in zip(bench.photographs.items(), bench.sightings(), strict=True):
+            kind, share = resnet.best(frame)
+            yield [name, line["name"], line["permille"], network.names()[kind], round(1000 * share)]
 
-    table(["photograph", "coded bytes", "coded frames/s", "gain"], rows())
+    table(["photograph", "firmware", "per mille", "reference", "per mille"], rows())
+
+
+def rate(bench: Bench) -> None:
+    """The network's frame rate, against a link that carried nothing but the coded frames."""
+    program = fly.make("posix", bench.folder, flight=HERE / "nano_coded.c")
+    with fly.hosted(program, "", frames=len(bench.photographs)) as (_, lines):
+        sizes = [line["bytes"] for line in lines]
+    allowed = DRONE.up.rate / mean(sizes)
+
+    def rows() -> Iterator[list[object]]:
+        for in_flight in (1, 2, 3):
+            seconds, size, delay = bench.survey(in_flight)
+            yield [
+                in_flight,
+                f"{1 / seconds:.2f}",
+                f"{1 / seconds / allowed:.1%}",
+                size,
+                delay * 1e3,
+            ]
+
+    table(["in flight", "frames/s", "of what is allowed", "bytes a frame", "delay, ms"], rows())
+    print(
+        f"A coded frame has {mean(sizes):.0f} bytes on average, from {min(sizes)} to {max(sizes)}."
+    )
+    print(f"Those alone allow {allowed:.2f} frames a second.\n")
 
 
 def step(bench: Bench) -> None:
@@ -188,38 +241,42 @@ def energy(bench: Bench) -> None:
         line = bench.emulate(frames=2, buffer=1020, ram=32768, **settings)[-1]
         return line.pop("effort"), line
 
+    def row(name: str, count: float, seconds: float = 0, size: float = 0) -> list[object]:
+        sending = size / DRONE.up.rate
+        energy = _millijoules(count, sending, seconds - sending)
+        return [name, count / 1e6, (seconds or count / HERTZ) * 1e3, energy]
+
     def rows() -> Iterator[list[object]]:
         flight = f"flight.c world.c {HERE / 'nano_onboard.c'}"
         count, found = instructions(flight=flight, tune=ONBOARD)
-        yield [
-            "on the microcontroller",
-            count / 1e6,
-            count / HERTZ * 1e3,
-            _millijoules(count, 0, 0),
-        ]
-        for name, compress in (("nano, raw", 0), ("nano, coded", 1)):
+        yield row("filter, on board", count)
+        for name, compress in (("filter, raw", 0), ("filter, coded", 1)):
             count, line = instructions(compress=compress)
             assert line == found
-            seconds, size, _ = bench.frames(1020, compress)
-            sending = size / DRONE.up.rate
-            yield [
-                name,
-                count / 1e6,
-                seconds * 1e3,
-                _millijoules(count, sending, seconds - sending),
-            ]
+            yield row(name, count, *bench.frames(1020, compress)[:2])
+        # RV32IMC needs an instruction to multiply and one to add. Nothing else is counted.
+        yield row("network, on board, at least", 2 * _products())
+        count = mean(line["effort"] for line in bench.sightings())
+        yield row("network, coded", count, *bench.survey(2)[:2])
 
     table(["one frame", "million instructions", "ms", "modelled mJ"], rows())
 
 
-def _millijoules(instructions: int, sending: float, listening: float) -> float:
+def _products() -> int:
+    """A weight multiplies once for each pixel that its layer puts out. Each stage halves a side."""
+    sides = {"conv1": 112, "fc": 1} | {f"layer{stage}": 112 >> stage for stage in range(1, 5)}
+    layers = {name: each for name, each in network.weights().items() if each.ndim > 1}
+    return sum(each.size * sides[name.partition(".")[0]] ** 2 for name, each in layers.items())
+
+
+def _millijoules(instructions: float, sending: float, listening: float) -> float:
     computing = instructions / HERTZ
     return 1e3 * (
         computing * COMPUTING_WATTS + sending * SENDING_WATTS + listening * LISTENING_WATTS
     )
 
 
-PARTS = {part.__name__: part for part in (ram, buffers, photos, step, calls, energy)}
+PARTS = {part.__name__: part for part in (ram, answers, rate, buffers, step, calls, energy)}
 
 if __name__ == "__main__":
     chosen = parser(__doc__, PARTS).parse_args().parts

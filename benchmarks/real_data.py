@@ -5,20 +5,18 @@ The pictures and fields are the samples of scikit-image, scikit-learn, matplotli
 which credit their makers. The network is timm's ResNet-18, downloaded on first use.
 """
 
-import functools
 import gzip
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
 import numpy as np
-from huggingface_hub import hf_hub_download
-from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
-from safetensors.numpy import load_file
 
+from benchmarks import resnet
 from benchmarks.workloads import Array
+from examples.drone.network import weights
 
 Series = dict[str, list[Array]]
 
@@ -35,7 +33,6 @@ _GREY = """brick.png camera.png cell.png clock_motion.png coins.png grass.png gr
 _DRAWINGS = "color.png horse.png logo.png logo2.png phantom.png"
 _VIDEOS = "bikes.mp4 carphone_pristine.mp4 bigbuckbunny.mp4"
 _FIRST_FRAME, _FRAMES = 40, 12
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
 def _file(name: str) -> Path:
@@ -76,44 +73,8 @@ def _fields() -> Series:
     }
 
 
-@functools.cache
-def _weights() -> dict[str, Array]:
-    return load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-
-
 def _network_input(picture: Array) -> Array:
-    small = cv2.resize(picture, (224, 224), interpolation=cv2.INTER_AREA)
-    return ((small.astype("f4") / 255 - _MEAN) / _DEVIATION).transpose(2, 0, 1)
-
-
-def _windows(x: Array, size: int, stride: int) -> Array:
-    padded = np.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2))
-    return sliding_window_view(padded, (size, size), (1, 2))[:, ::stride, ::stride]
-
-
-def _layer(x: Array, convolution: str, norm: str, stride: int = 1) -> Array:
-    weights = _weights()
-    kernel = weights[f"{convolution}.weight"]
-    y = np.tensordot(kernel, _windows(x, kernel.shape[-1], stride), ((1, 2, 3), (0, 3, 4)))
-    mean, variance, scale, shift = (
-        weights[f"{norm}.{name}"][:, None, None]
-        for name in ("running_mean", "running_var", "weight", "bias")
-    )
-    return (y - mean) / np.sqrt(variance + 1e-5) * scale + shift
-
-
-def _stages(x: Array) -> Iterator[Array]:
-    """The outputs of ResNet-18's stem and of its four stages."""
-    x = _windows(np.maximum(_layer(x, "conv1", "bn1", 2), 0), 3, 2).max((3, 4))
-    yield x
-    for stage in range(1, 5):
-        for block in range(2):
-            name, stride = f"layer{stage}.{block}", 2 if stage > 1 and not block else 1
-            y = np.maximum(_layer(x, f"{name}.conv1", f"{name}.bn1", stride), 0)
-            if stride > 1:
-                x = _layer(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
-            x = np.maximum(x + _layer(y, f"{name}.conv2", f"{name}.bn2"), 0)
-        yield x
+    return resnet.normalised(cv2.resize(picture, (224, 224), interpolation=cv2.INTER_AREA))
 
 
 def _inputs() -> Series:
@@ -121,7 +82,7 @@ def _inputs() -> Series:
 
 
 def _activations() -> Series:
-    by_stage = zip(*map(_stages, _inputs()["inputs"]), strict=True)
+    by_stage = zip(*map(resnet.stages, _inputs()["inputs"]), strict=True)
     return {f"stage {number}": list(outputs) for number, outputs in enumerate(by_stage)}
 
 
@@ -137,5 +98,5 @@ KINDS: dict[str, Callable[[], Series]] = {
     "fields": _fields,
     "network-inputs": _inputs,
     "activations": _activations,
-    "weights": lambda: {name: [each] for name, each in _weights().items() if each.size > 30_000},
+    "weights": lambda: {name: [each] for name, each in weights().items() if each.size > 30_000},
 }

@@ -1,8 +1,6 @@
 /* The flight loop. It prints a line for each frame, and starts afresh after any error. */
 #include "drone.h"
 
-#define MOST_FAILURES 3 /* in a row */
-
 int fly(cl_uchar *frame, int frames)
 {
     cl_int status = tracker_open();

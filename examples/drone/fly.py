@@ -7,9 +7,10 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from PIL import Image, ImageDraw
 
@@ -20,25 +21,33 @@ FRAME = (324, 244)
 QEMU = "qemu-system-riscv32"
 COLUMNS = 4
 
-Line = dict[str, int]
+Line = dict[str, Any]
+"""Numbers by name, and perhaps a last field `name` that is text."""
 
 
-def make(target: str, folder: Path, **settings: object) -> Path:
+def make(target: str, folder: Path, token: str = "", **settings: object) -> Path:
     """Build one of the Makefile's targets in `folder`, and give the program."""
     assignments = [f"{name.upper()}={value}" for name, value in settings.items()]
-    subprocess.run(["make", "-sC", HERE, target, f"BUILD={folder}", *assignments], check=True)
+    command = ["make", "-sC", HERE, target, f"BUILD={folder}", *assignments]
+    subprocess.run(command, env=os.environ | {"OUTBOARD_TOKEN": token}, check=True)
     return folder / (target if target == "firmware" else f"{target}.drone")
 
 
 def parse(line: str) -> Line:
-    return {name: int(value) for name, value in (word.split("=") for word in line.split())}
+    numbers, _, text = line.rstrip().partition(" name=")
+    fields: Line = {name: int(value) for name, value in (w.split("=") for w in numbers.split())}
+    return fields | {"name": text} if text else fields
 
 
 @contextmanager
-def server(home: Path, *link: str, programs: Path = HERE / "programs") -> Iterator[None]:
+def server(home: Path, *link: str, programs: Path = HERE / "programs") -> Iterator[str]:
+    """Gives a token for the firmware."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OUTBOARD_")}
-    with own_server(environment | {"OUTBOARD_HOME": str(home)}, *link, "--programs", str(programs)):
-        yield
+    environment["OUTBOARD_HOME"] = str(home)
+    command = [sys.executable, "-m", "outboard", "token", "drone"]
+    token = subprocess.check_output(command, env=environment, text=True).strip()
+    with own_server(environment, *link, "--programs", str(programs)):
+        yield token
 
 
 def emulate(firmware: Path, uart: socket.socket) -> Iterator[Line]:
@@ -71,10 +80,15 @@ def emulate(firmware: Path, uart: socket.socket) -> Iterator[Line]:
 
 
 @contextmanager
-def hosted(program: Path, status: int = 0, **settings: int) -> Iterator[tuple[int, Iterator[Line]]]:
+def hosted(
+    program: Path, token: str, status: int = 0, **settings: int
+) -> Iterator[tuple[int, Iterator[Line]]]:
     """Run a `posix` or `sanitized` build. Gives the port that it listens on, and its lines."""
     command = [program, "port=0", *(f"{name}={value}" for name, value in settings.items())]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    environment = os.environ | {"OUTBOARD_TOKEN": token}
+    with subprocess.Popen(
+        command, cwd=program.parent, env=environment, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             lines = map(parse, process.stdout)
             yield next(lines)["port"], lines
@@ -88,23 +102,47 @@ def serial_option(uart: socket.socket) -> tuple[str, str]:
     return "--serial", "socket://{}:{}".format(*uart.getsockname())
 
 
-def draw(frames: bytes, lines: list[Line]) -> Image.Image:
+def run(folder: Path, programs: Path, **settings: object) -> list[Line]:
+    """Build and run the firmware against a server of its own. Gives the lines about frames."""
+    if not shutil.which(QEMU) or not shutil.which("riscv64-unknown-elf-gcc"):
+        sys.exit("Install `qemu-system-misc` and `gcc-riscv64-unknown-elf` first.")
+    lines = []
+    with (
+        socket.create_server(("127.0.0.1", 0)) as uart,
+        server(folder / "server", *serial_option(uart), programs=programs) as token,
+    ):
+        try:
+            for line in emulate(make("firmware", folder, token, **settings), uart):
+                print(*(f"{name} {value}" for name, value in line.items()), sep=", ", flush=True)
+                lines += [line] if "frame" in line else []
+        except subprocess.CalledProcessError as error:
+            sys.exit(f"{error.cmd} ended with status {error.returncode}.\n{error.stderr or ''}")
+    return lines
+
+
+def sheet(pictures: Sequence[Image.Image], labels: Sequence[str]) -> Image.Image:
+    width, height = (side + 4 for side in FRAME)
+    rows = -(-len(pictures) // COLUMNS)
+    page = Image.new("RGB", (min(len(pictures), COLUMNS) * width - 4, rows * height - 4))
+    pen = ImageDraw.Draw(page)
+    for index, (picture, label) in enumerate(zip(pictures, labels, strict=True)):
+        x, y = index % COLUMNS * width, index // COLUMNS * height
+        page.paste(picture, (x, y))
+        pen.text((x + 6, y + 4), label, "white", font_size=16, stroke_width=2, stroke_fill="black")
+    return page
+
+
+def draw(frames: bytes, line: Line) -> Image.Image:
     width, height = FRAME
-    rows = -(-len(lines) // COLUMNS)
-    sheet = Image.new("RGB", (min(len(lines), COLUMNS) * (width + 4) - 4, rows * (height + 4) - 4))
-    for index, line in enumerate(lines):
-        picture = Image.frombytes("L", FRAME, frames[index * width * height :]).convert("RGB")
-        pen = ImageDraw.Draw(picture)
-        if radius := line["radius"]:
-            x, y, reach = line["x"], line["y"], radius * 1.8
-            pen.ellipse((x - reach, y - reach, x + reach, y + reach), outline="lime", width=2)
-            middle = width / 2, height / 2
-            pen.line([middle, (middle[0] + line["right"], middle[1] + line["down"])], "orange", 3)
-        pen.regular_polygon((width / 2, height / 2, 4), 4, 45, fill="orange")
-        label = f"{index}: right {line['right']}, down {line['down']}"
-        pen.text((6, 4), label, "white", font_size=14, stroke_width=2, stroke_fill="black")
-        sheet.paste(picture, (index % COLUMNS * (width + 4), index // COLUMNS * (height + 4)))
-    return sheet
+    picture = Image.frombytes("L", FRAME, frames[line["frame"] * width * height :]).convert("RGB")
+    pen = ImageDraw.Draw(picture)
+    if radius := line["radius"]:
+        x, y, reach = line["x"], line["y"], radius * 1.8
+        pen.ellipse((x - reach, y - reach, x + reach, y + reach), outline="lime", width=2)
+        middle = width / 2, height / 2
+        pen.line([middle, (middle[0] + line["right"], middle[1] + line["down"])], "orange", 3)
+    pen.regular_polygon((width / 2, height / 2, 4), 4, 45, fill="orange")
+    return picture
 
 
 def main() -> None:
@@ -112,19 +150,11 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=8, choices=range(1, 201), metavar="1..200")
     parser.add_argument("--output", type=Path, default="drone.png")
     chosen = parser.parse_args()
-    if not shutil.which(QEMU) or not shutil.which("riscv64-unknown-elf-gcc"):
-        sys.exit("Install `qemu-system-misc` and `gcc-riscv64-unknown-elf` first.")
-    with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0)) as uart:
-        folder, lines = Path(name), []
-        firmware = make("firmware", folder, frames=chosen.frames)
-        with server(folder / "server", *serial_option(uart)):
-            try:
-                for line in emulate(firmware, uart):
-                    print(*(f"{name} {value}" for name, value in line.items()), sep=", ")
-                    lines += [line] if "frame" in line else []
-            except subprocess.CalledProcessError as error:
-                sys.exit(f"The firmware ended with status {error.returncode}.\n{error.stderr}")
-        draw((folder / "frames.grey").read_bytes(), lines).save(chosen.output)
+    with tempfile.TemporaryDirectory() as folder:
+        lines = run(Path(folder), HERE / "programs", frames=chosen.frames)
+        frames = Path(folder, "frames.grey").read_bytes()
+    labels = ["{frame}: right {right}, down {down}".format_map(line) for line in lines]
+    sheet([draw(frames, line) for line in lines], labels).save(chosen.output)
     print(f"Wrote {chosen.output}")
 
 

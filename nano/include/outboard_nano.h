@@ -13,8 +13,9 @@ extern "C" {
 #endif
 
 enum outboard_nano_framing {
-    OUTBOARD_NANO_CPX,   /* for `outboard serve --cpx`: a link that keeps bytes intact */
-    OUTBOARD_NANO_SERIAL /* for `outboard serve --serial`: a wire that may drop or damage them */
+    OUTBOARD_NANO_CPX,      /* for `outboard serve --cpx`: a link that keeps bytes intact */
+    OUTBOARD_NANO_SERIAL,   /* for `outboard serve --serial`: a wire that may drop or damage them */
+    OUTBOARD_NANO_CPX_STM32 /* CPX from the Crazyflie's STM32, whose packets hold 98 bytes */
 };
 
 struct outboard_nano_config {
@@ -43,6 +44,10 @@ struct outboard_nano_config {
      * and the value for each argument (4 for a buffer). Each is rounded up to a multiple of 4. */
     uint32_t *objects;
     size_t objects_size;
+
+    /* The line that `outboard token NAME` prints on the server, exactly. It never crosses the link.
+     * NULL will do only for a server that runs with `--no-link-token`. */
+    const char *token;
 };
 
 /* Call this before OpenCL. It keeps `config`, and sends nothing. Calling it again drops all

@@ -82,6 +82,33 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void 
     return nano_created(id, nano.status, status);
 }
 
+cl_mem clCreateBufferFromFileOUTBOARD(cl_context context, cl_mem_flags flags, const char *name,
+                                      size_t *size, cl_int *status)
+{
+    cl_int result = nano_enter(CONTEXT, context, CL_INVALID_CONTEXT);
+    if (result || flags & HOST_POINTER_FLAGS)
+        return nano_created(0, result ? result : CL_INVALID_HOST_PTR, status);
+    if (!nano_add(BUFFER, 0, 0))
+        return nano_created(0, CL_OUT_OF_HOST_MEMORY, status);
+    uint32_t id = nano.last_id, bytes = 0;
+    do {
+        nano_open(OPEN_LOAD);
+        nano_put_number(id);
+        nano_put_binary(name, nano_length(name));
+    } while (nano_again());
+    struct answer answer;
+    answer.value = (uint8_t *)&bytes;
+    answer.room = sizeof bytes;
+    result = nano_hear(&answer);
+    struct object *buffer = nano_find(BUFFER, nano_handle(id));
+    buffer->value = bytes;
+    if (result)
+        nano_remove(buffer);
+    else if (size)
+        *size = bytes;
+    return nano_created(id, result, status);
+}
+
 cl_int clRetainMemObject(cl_mem buffer)
 {
     return nano_retain(BUFFER, buffer, CL_INVALID_MEM_OBJECT);

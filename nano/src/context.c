@@ -82,7 +82,8 @@ cl_int clGetPlatformInfo(cl_platform_id platform, cl_platform_info query, size_t
                          size_t *size)
 {
     static const char *const answers[] = {
-        "EMBEDDED_PROFILE", "OpenCL 1.2 Outboard nano", "Outboard nano", "Outboard", ""};
+        "EMBEDDED_PROFILE", "OpenCL 1.2 Outboard nano", "Outboard nano", "Outboard",
+        "cl_outboard_buffer_from_file"};
     if (platform && platform != THE_PLATFORM)
         return CL_INVALID_PLATFORM;
     if (query < CL_PLATFORM_PROFILE || query > CL_PLATFORM_EXTENSIONS)

@@ -132,8 +132,10 @@ void nano_send_packet(uint8_t kind, const uint8_t *body, size_t size)
 {
     size_t length = CPX_ROUTE_BYTES + HEADER_BYTES + size;
     uint16_t sequence = nano.sequence_out++;
+    uint8_t route =
+        nano.config->framing == OUTBOARD_NANO_CPX_STM32 ? CPX_ROUTE_STM32 : CPX_ROUTE_GAP8;
     const uint8_t headers[] = {
-        length & 255, length >> 8 & 255, CPX_ROUTE_UP,   CPX_APP,
+        length & 255, length >> 8 & 255, route,          CPX_APP,
         kind,         nano.session,      sequence & 255, sequence >> 8,
     };
     if (nano.config->framing == OUTBOARD_NANO_SERIAL) {

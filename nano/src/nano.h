@@ -5,7 +5,7 @@
 #ifndef OUTBOARD_NANO_INSIDE_H
 #define OUTBOARD_NANO_INSIDE_H
 
-#include <CL/cl.h>
+#include <CL/cl_ext.h>
 #include <outboard_nano.h>
 
 #include "protocol.h"
@@ -20,6 +20,7 @@ struct nano_state {
 
     uint8_t session;
     uint16_t sequence_out, sequence_in;
+    uint16_t largest_body;     /* of a packet on this link */
     uint16_t capacity, filled; /* of the buffer, while it gathers commands */
     uint16_t position, length; /* of the packet in it, while it holds a reply */
     uint8_t cpx_header[4], cpx_have;
@@ -86,6 +87,11 @@ uint32_t nano_get_binary_size(void);
 /* coder.c */
 
 void nano_put_coded(const uint8_t *bytes, size_t size);
+
+/* hmac.c: HMAC-SHA-256. `result` gets PROOF_BYTES. */
+
+void nano_hmac(const uint8_t *key, size_t key_size, const uint8_t *message, size_t size,
+               uint8_t *result);
 
 /* objects.c: records, end to end in the caller's memory. A handle is a record's id and not its
  * address, so records can close ranks and a stale handle finds nothing. Any call that adds,

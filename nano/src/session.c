@@ -11,8 +11,10 @@ cl_int outboard_nano_start(const struct outboard_nano_config *config)
     if (!config || !config->send || !config->receive || !config->timeout || !config->objects ||
         !config->buffer || config->buffer_size < SMALLEST_PACKET)
         return CL_INVALID_VALUE;
+    size_t packet = config->framing == OUTBOARD_NANO_CPX_STM32 ? CPX_STM32_BYTES : PACKET_BYTES;
     nano.config = config;
-    nano.capacity = config->buffer_size < PACKET_BYTES ? config->buffer_size : PACKET_BYTES;
+    nano.largest_body = packet - HEADER_BYTES;
+    nano.capacity = config->buffer_size < packet ? config->buffer_size : packet;
     nano.objects_used = nano.events = nano.cpx_have = nano.cpx_left = 0;
     nano.open = false;
     return CL_SUCCESS;
@@ -26,27 +28,46 @@ cl_int nano_enter(enum kind kind, const void *handle, cl_int invalid)
     return nano.status;
 }
 
-/* Sends a hello, and waits a while for the server's. */
-static bool greet(void)
+/* Sends a packet until one of its kind comes back. Gives the answer's first byte, or -1. */
+static int exchange(uint8_t kind, const uint8_t *body, size_t size)
 {
+    const uint8_t *packet = nano_buffer();
+    while (nano.patience) {
+        uint32_t before = nano.patience;
+        nano.status = CL_SUCCESS;
+        nano_send_packet(kind, body, size);
+
+        uint32_t turn = nano.patience < HELLO_INTERVAL ? nano.patience : HELLO_INTERVAL;
+        uint32_t later = nano.patience - turn;
+        nano.patience = turn;
+        size_t length;
+        while ((length = nano_receive_packet(&nano.patience)))
+            if (length > HEADER_BYTES && packet[0] == kind && packet[1] == nano.session)
+                break;
+        nano.patience += later;
+        if (length)
+            return packet[HEADER_BYTES];
+        if (nano.patience == before)
+            nano.patience--; /* A link that fails at once must still run out of time. */
+    }
+    return -1;
+}
+
+/* Asks for a challenge, and proves with it that the firmware has a token. */
+static cl_int greet(void)
+{
+    const char *token = nano.config->token;
     const uint8_t hello[] = {
         PROTOCOL_VERSION, sizeof(size_t), nano.capacity & 255, nano.capacity >> 8};
-    const uint8_t *packet = nano_buffer();
-    uint32_t before = nano.patience;
-    nano.status = CL_SUCCESS;
-    nano_send_packet(KIND_HELLO, hello, sizeof hello);
-
-    uint32_t turn = nano.patience < HELLO_INTERVAL ? nano.patience : HELLO_INTERVAL;
-    uint32_t later = nano.patience - turn;
-    nano.patience = turn;
-    size_t length;
-    while ((length = nano_receive_packet(&nano.patience)))
-        if (length > HEADER_BYTES && packet[0] == KIND_HELLO && packet[1] == nano.session)
-            break;
-    nano.patience += later;
-    if (!length && nano.patience && nano.patience == before)
-        nano.patience--; /* A link that fails at once must still run out of time. */
-    return length;
+    uint8_t proof[PROOF_BYTES];
+    if (exchange(KIND_HELLO, hello, sizeof hello) != PROTOCOL_VERSION)
+        return LINK_LOST;
+    nano_hmac((const uint8_t *)token, nano_length(token), nano_buffer() + HEADER_BYTES,
+              CHALLENGE_BYTES, proof);
+    int verdict = exchange(KIND_PROOF, proof, sizeof proof);
+    if (verdict == VERDICT_ADMITTED)
+        return CL_SUCCESS;
+    return verdict == VERDICT_REFUSED ? CL_INVALID_OPERATION : LINK_LOST;
 }
 
 /* Keeps a session that is well, and otherwise drops all objects and starts a new one. */
@@ -58,11 +79,8 @@ cl_int nano_connect(void)
     nano.open = false;
     nano.session++;
     nano.objects_used = nano.events = nano.filled = nano.reports = 0;
-    while (!greet())
-        if (!nano.patience)
-            return nano.status = LINK_LOST;
-    if (nano_buffer()[HEADER_BYTES] != PROTOCOL_VERSION)
-        return nano.status = LINK_LOST;
+    if ((nano.status = greet()))
+        return nano.status;
     nano.sequence_out = nano.sequence_in = nano.position = nano.length = 0;
     nano.first = nano.flushed = nano.done = ++nano.sent;
     nano.events = 1;

@@ -6,8 +6,6 @@ enum {
     SIGNED_8 = 0xD0, TEXT_8 = 0xD9, ARRAY_16 = 0xDC, FIXED_NEGATIVE = 0xE0
 };
 
-#define BODY_BYTES (PACKET_BYTES - HEADER_BYTES)
-
 void nano_send_gathered(uint8_t kind)
 {
     nano_send_packet(kind, nano_buffer(), nano.filled);
@@ -17,7 +15,7 @@ void nano_send_gathered(uint8_t kind)
 void nano_put_bytes(const void *bytes, size_t size)
 {
     const uint8_t *next = bytes;
-    size_t capacity = nano.capacity < BODY_BYTES ? nano.capacity : BODY_BYTES;
+    size_t capacity = nano.capacity < nano.largest_body ? nano.capacity : nano.largest_body;
     if (nano.measuring) {
         nano.measured += size;
         return;
@@ -38,7 +36,7 @@ void nano_put_byte(uint8_t byte)
 {
     if (nano.measuring)
         nano.measured++;
-    else if (nano.filled < nano.capacity && nano.filled < BODY_BYTES)
+    else if (nano.filled < nano.capacity && nano.filled < nano.largest_body)
         nano_buffer()[nano.filled++] = byte;
     else
         nano_put_bytes(&byte, 1);
@@ -54,7 +52,7 @@ void nano_put_payload(const void *bytes, size_t size)
     if (nano.filled)
         nano_send_gathered(KIND_DATA);
     while (size && !nano.status) {
-        size_t piece = size < BODY_BYTES ? size : BODY_BYTES;
+        size_t piece = size < nano.largest_body ? size : nano.largest_body;
         nano_send_packet(KIND_DATA, next, piece);
         next += piece;
         size -= piece;
@@ -142,8 +140,9 @@ bool nano_next_packet(bool wait)
     uint32_t no_time = 0;
     size_t length;
     while ((length = nano_receive_packet(wait ? &nano.patience : &no_time))) {
-        if (length < HEADER_BYTES || packet[1] != nano.session || packet[0] == KIND_HELLO)
-            continue; /* left over from an earlier session, or from a hello that was repeated */
+        if (length < HEADER_BYTES || packet[1] != nano.session || packet[0] == KIND_HELLO ||
+            packet[0] == KIND_PROOF)
+            continue; /* left over from an earlier session, or from a greeting that was repeated */
         uint16_t sequence = packet[2] | packet[3] << 8;
         if (packet[0] != KIND_DATA || sequence != nano.sequence_in++ || length == HEADER_BYTES)
             break;

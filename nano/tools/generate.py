@@ -42,17 +42,21 @@ def _protocol() -> dict[str, int]:
         "HEADER_BYTES": nano.HEADER.size,
         "PACKET_BYTES": nano.PACKET_BYTES,
         "SMALLEST_PACKET": nano.SMALLEST_PACKET,
+        "CHALLENGE_BYTES": nano.CHALLENGE_BYTES,
+        "PROOF_BYTES": nano.PROOF_BYTES,
         "RICE_BLOCK": rice.BLOCK,
         "RICE_PLAIN_SHIFT": rice.PLAIN_SHIFT,
         "RICE_LENGTH_BITS": rice.LENGTH_BITS,
-        "CPX_ROUTE_UP": cpx.route(cpx.GAP8, cpx.HOST),
+        "CPX_ROUTE_GAP8": cpx.route(cpx.GAP8, cpx.HOST),
+        "CPX_ROUTE_STM32": cpx.route(cpx.STM32, cpx.HOST),
+        "CPX_STM32_BYTES": cpx.STM32_DATA_BYTES,
         "CPX_APP": cpx.APP,
         "SLIP_END": serial.END[0],
         "SLIP_ESCAPE": serial.ESCAPE[0],
         "SLIP_ESCAPED_END": serial.ESCAPED_END[1],
         "SLIP_ESCAPED_ESCAPE": serial.ESCAPED_ESCAPE[1],
     }
-    kinds: tuple[type[IntEnum], ...] = (nano.Kind, nano.Subject, nano.Takes)
+    kinds: tuple[type[IntEnum], ...] = (nano.Kind, nano.Verdict, nano.Subject, nano.Takes)
     for kind in kinds:
         values |= {f"{kind.__name__.upper()}_{member.name}": member.value for member in kind}
     # A message opens with two bytes: a MessagePack array of its tag and fields, then the tag.

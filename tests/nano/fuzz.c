@@ -9,7 +9,7 @@
 
 static const uint8_t *input, *input_end;
 static uint8_t packet[8 + 255], *packet_next, *packet_end;
-static bool wrapped;
+static bool wrapped, greeted;
 
 static bool fuzz_send(void *link, const void *bytes, size_t size, bool last, uint32_t *patience)
 {
@@ -24,11 +24,13 @@ static void wrap(void)
     size_t size = nano.open ? *input++ : 1;
     if (nano.open && size > (size_t)(input_end - input))
         size = (size_t)(input_end - input);
+    uint8_t kind = nano.open ? KIND_DATA : greeted ? KIND_PROOF : KIND_HELLO;
     const uint8_t headers[] = {
-        (6 + size) & 255, (6 + size) >> 8, 0, CPX_APP, nano.open ? KIND_DATA : KIND_HELLO,
+        (6 + size) & 255, (6 + size) >> 8, 0, CPX_APP, kind,
         nano.session, nano.sequence_in & 255, nano.sequence_in >> 8};
     memcpy(packet, headers, 8);
-    packet[8] = PROTOCOL_VERSION;
+    packet[8] = kind == KIND_HELLO ? PROTOCOL_VERSION : VERDICT_ADMITTED;
+    greeted = kind == KIND_HELLO;
     if (nano.open) {
         memcpy(packet + 8, input, size);
         input += size;
@@ -73,6 +75,9 @@ static void use_nano(void)
     clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 40, large, 0, NULL, NULL);
     clBuildProgram(clCreateProgramWithSource(context, 1, &source, NULL, NULL), 0, 0, 0, 0, 0);
     clGetDeviceInfo(device, CL_DEVICE_NAME, 8, name, NULL);
+    size_t size = 0;
+    cl_mem file = clCreateBufferFromFileOUTBOARD(context, 0, "f", &size, NULL);
+    clEnqueueReadBuffer(queue, file, CL_TRUE, size - 3, 3, small, 0, NULL, NULL);
     clWaitForEvents(1, &event);
     clFinish(queue);
     free(small), free(large), free(name); /* Once finished or failed, nano must let go of them. */
@@ -80,21 +85,25 @@ static void use_nano(void)
     clReleaseKernel(kernel);
     clReleaseProgram(program);
     clReleaseMemObject(buffer);
+    clReleaseMemObject(file);
     clReleaseCommandQueue(queue);
     clReleaseContext(context);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static const enum outboard_nano_framing framings[] = {
+        OUTBOARD_NANO_CPX, OUTBOARD_NANO_SERIAL, OUTBOARD_NANO_CPX, OUTBOARD_NANO_CPX_STM32};
     if (!size)
         return 0;
     struct outboard_nano_config config = {
         .send = fuzz_send,
         .receive = fuzz_receive,
-        .framing = (*data & 3) == 1 ? OUTBOARD_NANO_SERIAL : OUTBOARD_NANO_CPX,
+        .framing = framings[*data & 3],
         .timeout = 1000,
         .buffer_size = 16 + (*data & ~3),
-        .objects_size = 160,
+        .objects_size = 172,
+        .token = "token",
     };
     config.buffer = malloc(config.buffer_size);
     config.objects = malloc(config.objects_size);
@@ -102,6 +111,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     input = data + 1;
     input_end = data + size;
     packet_next = packet_end;
+    greeted = false;
     memset(&nano, 0, sizeof nano);
     outboard_nano_start(&config);
     use_nano();

@@ -1,5 +1,6 @@
 """Stand-ins for what lies between firmware and a server. Each is a thread that tests can upset."""
 
+import math
 import os
 import select
 import socket
@@ -16,6 +17,13 @@ class Link(threading.Thread):
         self.firmware = None
         self.lock = threading.RLock()
         self.closed = False
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.closed = True
 
     def plug(self, port):
         with self.lock:
@@ -47,14 +55,20 @@ class Link(threading.Thread):
 class Deck(Link):
     """The AI-deck's Wi-Fi chip: it listens, checks each CPX packet, and drops what has no taker.
 
-    It shares no code with the server's CPX, so that it can disagree with it.
+    It shares no code with the server's CPX, so that it can disagree with it. What would harm a real
+    one goes in `violations`. The quirks of the processors behind it are in deck_sdk.c.
     """
 
-    HOST, GAP8, CONSOLE, APP = 3, 4, 2, 5
+    STM32, HOST, GAP8, CONSOLE, APP = 1, 3, 4, 2, 5
+    LONGEST = {STM32: 100, GAP8: 1022}
+    """The chip would cut a longer packet for the STM32 into fragments, which nano does not join."""
+    WINDOW, SEGMENT = 5744, 1440
 
     def __init__(self):
         super().__init__()
         self.listener = socket.create_server(("127.0.0.1", 0))
+        self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, self.WINDOW)
+        self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, self.SEGMENT)
         self.address = "{}:{}".format(*self.listener.getsockname())
         self.server = None
         self.from_server = bytearray()
@@ -62,45 +76,68 @@ class Deck(Link):
 
     def reset(self):
         self.up, self.down, self.violations = [], [], []
-        self.from_gap8 = bytearray()
+        self.node = self.GAP8
+        """The processor that the firmware runs on."""
+        self.stall_after = math.inf
+        """How many packets it takes from the server before it stops reading."""
+        self.from_node = bytearray()
         self.mishaps = {}
         """What to do in place of passing on the nth packet up; each is given the packet."""
 
     def ends(self):
-        return self.listener, self.firmware, self.server
+        return self.listener, self.firmware, len(self.down) < self.stall_after and self.server
 
     def carry(self, end):
         if end is self.listener:
             self.server, self.from_server = self.listener.accept()[0], bytearray()
             self.server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         elif end is self.firmware:
-            self.from_gap8 += self.from_firmware()
-            for packet in self.packets(self.from_gap8, self.GAP8, self.HOST):
+            self.from_node += self.from_firmware()
+            for packet in self.packets(self.from_node, self.node, self.HOST):
                 self.up.append(packet[4:])
                 self.mishaps.get(len(self.up), self.to_server)(packet)
-        elif data := self.server.recv(4096):
-            self.from_server += data
-            for packet in self.packets(self.from_server, self.HOST, self.GAP8):
-                self.down.append(packet[4:])
-                self.to_firmware(self.chatter(self.HOST, self.GAP8) + packet)
         else:
+            self.hear_server()
+
+    def hear_server(self):
+        """As the chip does: one read for a length, and then reads until the packet is whole."""
+        pending, data = self.from_server, b""
+        wanted = 2 + int.from_bytes(pending[:2], "little") - len(pending)
+        with suppress(ConnectionError):
+            data = self.server.recv(wanted)
+        if not data:
             self.server = None
+            if pending:
+                self.violations.append("the server closed inside a packet, so the chip hangs")
+        elif len(pending) + len(data) == 1:
+            self.violations.append("a length in two pieces is misread")
+        pending += data
+        for packet in self.packets(pending, self.HOST, self.node):
+            self.down.append(packet[4:])
+            self.to_firmware(self.chatter(self.HOST, self.node) + packet)
 
     def packets(self, pending, source, destination):
         while len(pending) >= 4 and len(pending) >= 2 + int.from_bytes(pending[:2], "little"):
             length, route, function = struct.unpack_from("<HBB", pending)
             expected = 1 << 6 | source << 3 | destination, self.APP
-            if not 2 < length <= 1022 or (route, function) != expected:
+            if not 2 < length <= self.LONGEST[self.node] or (route, function) != expected:
                 self.violations.append((length, route, function))
             yield bytes(pending[: 2 + length])
             del pending[: 2 + length]
 
-    def chatter(self, source, destination):
-        return struct.pack("<HBB", 42, source << 3 | destination, self.CONSOLE) + b"chat" * 10
+    @staticmethod
+    def pack(source, destination, function, data):
+        route = 1 << 6 | source << 3 | destination
+        return struct.pack("<HBB", 2 + len(data), route, function) + data
+
+    def chatter(self, source, destination, function=CONSOLE):
+        return self.pack(source, destination, function, b"chat" * 10)
 
     def to_server(self, packet):
+        """With the console's packets, and those of an application on the other processor."""
+        other = self.chatter(self.GAP8 + self.STM32 - self.node, self.HOST, self.APP)
         if self.server:
-            self.server.sendall(self.chatter(self.GAP8, self.HOST) + packet)
+            self.server.sendall(self.chatter(self.node, self.HOST) + other + packet)
 
     def stall(self, seconds):
         return lambda packet: (time.sleep(seconds), self.to_server(packet))

@@ -15,11 +15,16 @@ def write_seeds(folder):
     parameters = bytes([nano.Takes.BUFFER, 0, nano.Takes.LOCAL, 0, nano.Takes.VALUE, 0])
     start = [[nano.Answer(0, parameters), m.Done(2, [])], [m.Data(b"abc"), m.Done(5, [])]]
     built = [m.Data(bytes(40)), nano.Answer(-11, b""), m.Done(8, [])]
-    endings = [built, [nano.Answer(0, b"a long name\0"), m.Done(9, [])]], [[m.Failed(0, -54, "")]]
+    named = [nano.Answer(0, b"a long name\0"), m.Done(9, [])]
+    loaded = [[nano.Answer(0, b"\x09\0\0\0"), m.Done(10, [])], [m.Data(b"end"), m.Done(11, [])]]
+    endings = [built, named, *loaded], [[m.Failed(0, -54, "")]]
     folder.mkdir(exist_ok=True)
     for index, ending in enumerate(endings):
         reports = [b"".join(map(m.encode, report)) for report in start + ending]
-        packets = [nano.HEADER.pack(nano.Kind.HELLO, 1, 0) + bytes([nano.VERSION])]
+        packets = [
+            nano.HEADER.pack(nano.Kind.HELLO, 1, 0) + bytes([nano.VERSION]) * nano.CHALLENGE_BYTES,
+            nano.HEADER.pack(nano.Kind.PROOF, 1, 0) + bytes([nano.Verdict.ADMITTED]),
+        ]
         packets += [nano.HEADER.pack(nano.Kind.DATA, 1, n) + body for n, body in enumerate(reports)]
         modes = [
             b"".join(map(CpxFraming().pack, packets)),

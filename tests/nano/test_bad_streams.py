@@ -3,6 +3,7 @@
 import random
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -10,19 +11,16 @@ from outboard.config.limits import MESSAGE_BYTES, SOURCE_BYTES
 from outboard.protocol import messages as m
 from outboard.protocol import nano
 from outboard.server.nano_answers import Answerer
+from outboard.server.nano_files import Files
 from outboard.server.nano_session import NanoSession
 from outboard.transport.cpx import CpxFraming
 from outboard.transport.serial import SerialFraming
 from tests.conftest import OUTBOARD, environment
-
-
-def message(command):
-    encoded = m.encode(command)
-    return len(encoded).to_bytes(2, "little") + encoded
+from tests.nano.conftest import message
 
 
 def session():
-    return NanoSession(Answerer(None, 4))
+    return NanoSession(Answerer(Files(Path(__file__).parent, lambda _: None), 4))
 
 
 def test_a_coded_write_gives_the_same_bytes_however_it_is_cut():
@@ -43,6 +41,7 @@ def test_damaged_streams_raise_nothing_but_protocol_errors():
             message(nano.Compile(1, b"-I x")),
             message(nano.CodedWrite(2, (0, 128))) + (b"\x30" + bytes(8) + b"\xaa" * 16) * 2,
             message(m.Read(2, (0, 9))),
+            message(nano.Load(3, b"fuzz.c")),
             message(nano.Ask(nano.Subject.KERNEL, 1, "k")),
         ]
     )
@@ -80,6 +79,7 @@ def test_another_service_is_not_taken_for_a_deck():
     ("options", "cause"),
     [
         (["--programs", "."], "--cpx or --serial"),
+        (["--no-link-token"], "--cpx or --serial"),
         (["--cpx", "127.0.0.1:1", "--programs", "absent"], "not a folder"),
         (["--cpx", "not an address"], "not an address"),
     ],

@@ -1,6 +1,5 @@
 """The same C against desktop OpenCL, and against nano and a real server."""
 
-import socket
 import time
 
 import pytest
@@ -8,26 +7,12 @@ import pytest
 from examples.drone import fly
 from outboard.cl import constants as c
 from outboard.protocol.nano import Kind
-from tests.nano.conftest import without_effort
-
-LOST = {"error": c.DEVICE_NOT_AVAILABLE}
-
-
-def hosted(program, link, upset=lambda: None, **settings):
-    with fly.hosted(program, **settings) as (port, lines):
-        with link.lock:
-            link.plug(port)
-            upset()
-        return [without_effort(line) for line in lines]
+from tests.nano.conftest import LOST, emulated
 
 
 @pytest.mark.parametrize(("flight", "frames"), [(None, 2), ("calls.c", 2)])
 def test_rv32_firmware_gets_native_results(build, native, wire, flight, frames):
-    firmware = build("firmware", flight, frames=frames)
-    with socket.create_server(("127.0.0.1", 0)) as uart:
-        wire.plug(uart.getsockname()[1])
-        lines = [without_effort(line) for line in fly.emulate(firmware, uart)]
-    assert lines == native(flight, frames)
+    assert emulated(build("firmware", flight, frames=frames), wire) == native(flight, frames)
 
 
 def test_the_drone_finds_the_pad_and_closes_in(native):
@@ -37,14 +22,14 @@ def test_the_drone_finds_the_pad_and_closes_in(native):
 
 
 @pytest.mark.parametrize(("buffer", "compress"), [(16, 1), (1020, 1), (100, 0)])
-def test_each_call_acts_as_on_the_desktop(build, native, deck, buffer, compress):
+def test_each_call_acts_as_on_the_desktop(build, hosted, native, deck, buffer, compress):
     program = build("sanitized", "calls.c")
     lines = hosted(program, deck, frames=35, buffer=buffer, compress=compress)
     assert lines == native("calls.c", 35)
     assert max(map(len, deck.down)) <= buffer
 
 
-def test_a_frame_takes_one_round_trip_and_the_coder_shrinks_it(build, native, deck):
+def test_a_frame_takes_one_round_trip_and_the_coder_shrinks_it(build, hosted, native, deck):
     def traffic(frames):
         assert hosted(build("sanitized"), deck, frames=frames) == native(None, frames)
         while deck.firmware:
@@ -58,7 +43,7 @@ def test_a_frame_takes_one_round_trip_and_the_coder_shrinks_it(build, native, de
     assert (much - little) / 4 < 324 * 244 / 1.6
 
 
-def test_a_stall_of_three_seconds_loses_nothing(build, native, deck):
+def test_a_stall_of_three_seconds_loses_nothing(build, hosted, native, deck):
     lines = hosted(
         build("sanitized"), deck, lambda: deck.mishaps.update({30: deck.stall(3)}), frames=2
     )
@@ -66,7 +51,7 @@ def test_a_stall_of_three_seconds_loses_nothing(build, native, deck):
 
 
 @pytest.mark.parametrize("mishap", ["drop", "hang_up"])
-def test_a_broken_link_is_one_error_and_a_fresh_start(build, native, deck, mishap):
+def test_a_broken_link_is_one_error_and_a_fresh_start(build, hosted, native, deck, mishap):
     def upset():
         deck.mishaps[30] = getattr(deck, mishap)
 
@@ -74,7 +59,7 @@ def test_a_broken_link_is_one_error_and_a_fresh_start(build, native, deck, misha
 
 
 @pytest.mark.parametrize("damage", [{"up": 20_000}, {"down": 60}])
-def test_a_damaged_byte_is_never_taken_for_data(build, native, wire, damage):
+def test_a_damaged_byte_is_never_taken_for_data(build, hosted, native, wire, damage):
     settings = {"frames": 2, "serial": 1, "timeout": 3000}
     lines = hosted(build("sanitized"), wire, lambda: wire.flip_at.update(damage), **settings)
     assert LOST in lines
@@ -82,11 +67,11 @@ def test_a_damaged_byte_is_never_taken_for_data(build, native, wire, damage):
 
 
 def test_with_no_server_each_call_gives_up(build):
-    with fly.hosted(build("sanitized"), status=1, timeout=50) as (_, lines):
+    with fly.hosted(build("sanitized"), "", status=1, timeout=50) as (_, lines):
         assert list(lines) == [LOST] * 3
 
 
-def test_a_fault_on_the_server_ends_the_session_with_its_code(build, deck):
+def test_a_fault_on_the_server_ends_the_session_with_its_code(build, hosted, deck):
     stale = c.INVALID_MEM_OBJECT
     assert [tuple(line.values()) for line in hosted(build("sanitized", "mishaps.c"), deck)] == [
         (stale, c.INVALID_WORK_GROUP_SIZE, c.INVALID_WORK_GROUP_SIZE, -1),
@@ -95,7 +80,7 @@ def test_a_fault_on_the_server_ends_the_session_with_its_code(build, deck):
     ]
 
 
-def test_a_nano_session_is_confined(build, deck, tmp_path):
+def test_a_nano_session_is_confined(build, hosted, deck, tmp_path):
     (tmp_path / "secret.h").write_text("kernel void k() {}")
     (tmp_path / "peek.c").write_text(f"""#include "drone.h"
         int fly(cl_uchar *log, int frames) {{

@@ -1,4 +1,4 @@
-/* A microcontroller with `ram_bytes` of RAM, beside the camera's frame. The stack gets what the
+/* A microcontroller with `ram_bytes` of RAM, beside the camera's frames. The stack gets what the
  * variables leave, and lies lowest, so that it overflows into flash. */
 ENTRY(_start)
 SECTIONS {

@@ -1,12 +1,14 @@
 """What nano, the client for microcontrollers, and a server say to each other.
 
-The link carries packets, which it may lose but never reorders. The bodies of a session's packets
+The link carries packets, which it may lose but never reorders. Nano opens with a HELLO and then a
+PROOF, and repeats each until it is answered. After those, the bodies of a session's packets
 form one stream in each direction. Going up, each message follows its length in two bytes, and its
 payload, if it has one, follows it. Coming down there are only reports: one for each FLUSH, ending
 with a `Done` and with its packet. So nano hears nothing that it did not ask for, and one small
 buffer serves it for both directions. `nano/tools/generate.py` turns this module into C.
 """
 
+import hmac
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
@@ -18,7 +20,7 @@ from outboard.config.limits import CHUNK_BYTES, SOURCE_BYTES
 from outboard.protocol import messages as m
 from outboard.protocol.rice import RiceDecoder
 
-VERSION = 1
+VERSION = 2
 
 HEADER = struct.Struct("<BBH")
 """A packet's kind, session and sequence number."""
@@ -29,15 +31,33 @@ HELLO = struct.Struct("<BBH")
 PACKET_BYTES = 1020
 SMALLEST_PACKET = 16
 
+CHALLENGE_BYTES = SMALLEST_PACKET - HEADER.size
+"""The server's version, and then random bytes that admit one session."""
+
+PROOF_BYTES = 32
+
+
+def proof(token: str, challenge: bytes) -> bytes:
+    return hmac.digest(token.encode(), challenge, "sha256")
+
 
 class Kind(IntEnum):
     HELLO = 1
-    """Starts a session. The server's own HELLO answers, with its version."""
+    """Ends any session, and asks for a challenge. The server's own HELLO holds it."""
     DATA = 2
     FLUSH = 3
     """DATA that asks for a report once all commands so far have ended."""
     RESET = 4
     """The session is over, or was never known."""
+    PROOF = 5
+    """Starts a session. The server's own PROOF holds a `Verdict`."""
+
+
+class Verdict(IntEnum):
+    ADMITTED = 0
+    REFUSED = 1
+    STALE = 2
+    """No challenge is open: the link dropped after the HELLO, or the session has been and gone."""
 
 
 class Subject(IntEnum):
@@ -89,8 +109,15 @@ class Answer(m.Value, tag=36, frozen=True):
     value: bytes
 
 
+class Load(m.Value, tag=37, frozen=True):
+    """Make a buffer from the server's file. The `Answer` holds its size, in four bytes."""
+
+    buffer: int
+    name: bytes
+
+
 Shared = m.Allocate | m.Free | m.Write | m.Read | m.Copy | m.Fill | m.Forget | m.Launch
-Command = Shared | CodedWrite | Source | Compile | Ask
+Command = Shared | CodedWrite | Source | Compile | Ask | Load
 Reply = m.Data | Answer | m.Failed | m.Done
 
 _decode = msgspec.msgpack.Decoder(Command).decode
@@ -103,6 +130,9 @@ class Text(NamedTuple):
     source: bytes
 
 
+Parsed = Shared | Text | Compile | Ask | Load
+
+
 class CommandReader:
     """Turns nano's stream into commands. A long write comes out in pieces, as its bytes arrive."""
 
@@ -112,12 +142,12 @@ class CommandReader:
         self._pending = bytearray()
         self._parser = self._parse()
 
-    def feed(self, data: bytes) -> Iterator[Shared | Text | Compile | Ask]:
+    def feed(self, data: bytes) -> Iterator[Parsed]:
         self._pending += data
         while (command := next(self._parser)) is not None:
             yield command
 
-    def _parse(self) -> Iterator[Shared | Text | Compile | Ask | None]:
+    def _parse(self) -> Iterator[Parsed | None]:
         """Yields None whenever it needs more bytes."""
         while True:
             yield from self._await(2)

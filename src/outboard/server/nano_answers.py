@@ -1,12 +1,12 @@
 """What a server keeps on nano's behalf: sources, build logs and signatures."""
 
 import re
-from pathlib import Path
 
 from outboard.cl import constants as c
 from outboard.config.limits import KIB, SOURCE_BYTES
 from outboard.protocol import messages as m
 from outboard.protocol.nano import Answer, Ask, Compile, Subject, Takes, Text
+from outboard.server.nano_files import Files
 
 _SIZE_T, _TEXT = -1, 0
 DEVICE_QUERIES = {
@@ -22,13 +22,12 @@ DEVICE_QUERIES = {
 
 _QUERY_NAMES = {getattr(c, name): name for name in DEVICE_QUERIES}
 _INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"[^"]*"|\S+)')
-_PROGRAM_SUFFIXES = (".cl", ".h")
 
 
 class Answerer:
-    def __init__(self, programs: Path | None, size_t: int) -> None:
+    def __init__(self, files: Files, size_t: int) -> None:
         self.description: m.Description | None = None
-        self._folder = programs
+        self.files = files
         self._size_t = size_t
         self._sources: dict[int, bytes] = {}
         self._built: dict[int, m.Built] = {}
@@ -52,7 +51,7 @@ class Answerer:
             raise m.ProtocolError("it built a program that has no source")
         source = self._sources[command.program]
         options = _INCLUDE_OPTION.sub("", command.options.decode(errors="replace"))
-        unit = m.Unit(source, options, self._headers(SOURCE_BYTES // 2 - len(source)))
+        unit = m.Unit(source, options, self.files.headers(SOURCE_BYTES // 2 - len(source)))
         return m.Build(command.program, m.encode(m.Recipe((unit,))))
 
     def answer(self, question: Ask | Compile) -> Answer:
@@ -81,17 +80,6 @@ class Answerer:
         width = self._size_t if DEVICE_QUERIES[name] == _SIZE_T else DEVICE_QUERIES[name]
         numbers = (min(n, 256**width - 1) for n in (value if isinstance(value, list) else [value]))
         return Answer(0, b"".join(number.to_bytes(width, "little") for number in numbers))
-
-    def _headers(self, room: int) -> dict[str, bytes]:
-        """Read for each build, so that a kernel can change without a restart or a new firmware."""
-        if not self._folder:
-            return {}
-        files = [
-            f for f in self._folder.rglob("*") if f.suffix in _PROGRAM_SUFFIXES and f.is_file()
-        ]
-        if sum(file.stat().st_size + KIB for file in files) > room:
-            raise m.ProtocolError(f"{self._folder} is past the limit of {room} bytes on programs")
-        return {str(file.relative_to(self._folder)): file.read_bytes() for file in files}
 
 
 def _parameter(parameter: m.Parameter) -> bytes:

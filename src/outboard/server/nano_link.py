@@ -6,6 +6,7 @@ import os
 import select
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,19 +14,24 @@ from typing import Any, NamedTuple
 from outboard.cl import constants as c
 from outboard.config import limits, paths
 from outboard.config.quotas import Quotas
+from outboard.config.say import UserError
 from outboard.protocol import messages as m
 from outboard.protocol import nano
 from outboard.protocol.frames import Frame
-from outboard.protocol.nano import Kind
-from outboard.server import disk
+from outboard.protocol.nano import Kind, Verdict
+from outboard.server import disk, tokens
 from outboard.server.log import log
 from outboard.server.nano_answers import Answerer
+from outboard.server.nano_files import Files
+from outboard.server.nano_greeting import Greeting, is_sound
 from outboard.server.nano_session import NanoSession
 from outboard.server.workers import Worker, Workers, worker_folder
 from outboard.transport.cpx import CpxFraming
 from outboard.transport.serial import SerialFraming
 
 _TICK_SECONDS = 0.2
+_RETRY_SECONDS = 0.002
+"""No event says that a deck has room for a packet, so a full link is tried again this often."""
 _SPARE_DELAY_SECONDS = 5.0
 _READ_BYTES = 16 * limits.KIB
 
@@ -34,37 +40,54 @@ class Target(NamedTuple):
     name: str
     dial: Callable[[], Any]
     """Gives a socket or a serial port."""
+    write: Callable[[Any, bytes], int]
+    """Sends some of a packet on it and says how much, or raises BlockingIOError."""
     framing: type[CpxFraming | SerialFraming]
+
+
+class Terms(NamedTuple):
+    """What the operator offers on every link."""
+
+    device: str
+    programs: Path | None
+    quotas: Quotas
+    needs_token: bool
 
 
 class _Running:
     """A session, its worker, and its place in the link's packets."""
 
-    def __init__(self, number: int, hello: bytes, worker: Worker, programs: Path | None) -> None:
-        _, size_t, self.packet_bytes = nano.HELLO.unpack(hello)
-        self.number, self.hello, self.worker = number, hello, worker
-        self.session = NanoSession(Answerer(programs, size_t))
+    def __init__(self, greeting: Greeting, worker: Worker, files: Files) -> None:
+        self.number, self.packet_bytes = greeting.number, greeting.packet_bytes
+        self.worker = worker
+        self.session = NanoSession(Answerer(files, greeting.size_t))
         self.received = self.sent = 0
         self.done, self.progress_at = 0, time.monotonic()
 
 
 class NanoLink(threading.Thread):
-    def __init__(self, target: Target, device: str, programs: Path | None, quotas: Quotas) -> None:
+    def __init__(self, target: Target, terms: Terms) -> None:
         super().__init__(name=f"nano {target.name}", daemon=True)
         self._stopping = threading.Event()
         self._target = target
-        self._programs = programs
-        self._quotas = quotas
-        self._workers = Workers(device, quotas.memory_bytes)
-        # A link stands where a token would: no other client sees its caches.
-        self._folder = (
-            paths.cache() / "nano" / hashlib.sha256(target.name.encode()).hexdigest()[:24]
-        )
+        self._needs_token = terms.needs_token
+        self._files = Files(terms.programs, self._say)
+        self._quotas = terms.quotas
+        self._workers = Workers(terms.device, terms.quotas.memory_bytes)
+        self._grant: tokens.Grant | None = None
+        """The token that was last proved. The spare worker is confined to its folder."""
         self._framing = target.framing()
-        self._unsent = bytearray()
+        self._unsent: deque[bytes] = deque()
+        self._greeting: Greeting | None = None
         self._running: _Running | None = None
         self._spare_at = 0.0
         self._last_said = ""
+
+    @property
+    def _folder(self) -> Path:
+        """No other link or token sees these caches."""
+        owner = self._grant.folder if self._grant else paths.cache()
+        return owner / "nano" / hashlib.sha256(self._target.name.encode()).hexdigest()[:24]
 
     def __enter__(self) -> None:
         self.start()
@@ -79,37 +102,46 @@ class NanoLink(threading.Thread):
                 try:
                     self._monitor()
                     with self._target.dial() as connection:
-                        self._serve(connection.fileno())
+                        self._serve(connection)
                 except (OSError, EOFError, m.ProtocolError) as error:
                     self._say(f"{getattr(error, 'strerror', None) or error}. Dialling again")
-                self._framing, self._unsent = self._target.framing(), bytearray()
+                self._framing.restart()
+                self._unsent.clear()
+                self._greeting = None
                 self._end(tell=True)  # Nano may not know that the link was down.
                 self._stopping.wait(_TICK_SECONDS)
 
-    def _serve(self, link: int) -> None:
+    def _serve(self, connection: Any) -> None:
+        link = connection.fileno()
         os.set_blocking(link, False)
         monitor_at = 0.0
         while not self._stopping.is_set():
             running = self._running
-            channel = running.worker.channel if running and not running.session.failure else None
-            backlog = len(self._unsent) + (len(channel.unsent) if channel else 0)
             poll = select.poll()
-            poll.register(link, _events(backlog < limits.MESSAGE_BYTES, bool(self._unsent)))
-            if channel:
-                poll.register(channel, _events(True, bool(channel.unsent)))
-            for file, events in poll.poll(_TICK_SECONDS * 1000):
-                if file == link and events & ~select.POLLOUT:
+            listening = len(self._unsent) * nano.PACKET_BYTES < limits.MESSAGE_BYTES
+            if running and not running.session.failure:
+                channel, waiting = running.worker.channel, running.session.has_commands
+                poll.register(channel, _events(True, waiting or bool(channel.unsent)))
+                listening = listening and not waiting
+            poll.register(link, _events(listening, False))
+            for file, _ in poll.poll(1000 * (_RETRY_SECONDS if self._unsent else _TICK_SECONDS)):
+                if file == link:
                     self._read(link)
-                elif file != link and running and running is self._running:
+                elif running and running is self._running:
                     self._hear(running)
             if self._running:
                 self._pass_on(self._running)
-            if self._unsent:
-                with contextlib.suppress(BlockingIOError):
-                    del self._unsent[: os.write(link, self._unsent)]
+            self._write(connection)
             if time.monotonic() > monitor_at:
                 self._monitor()
                 monitor_at = time.monotonic() + _TICK_SECONDS
+
+    def _write(self, connection: Any) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while self._unsent:
+                sent = self._target.write(connection, self._unsent[0])
+                if rest := self._unsent.popleft()[sent:]:
+                    self._unsent.appendleft(rest)
 
     def _read(self, link: int) -> None:
         data = os.read(link, _READ_BYTES)
@@ -124,6 +156,8 @@ class NanoLink(threading.Thread):
         running = self._running
         if kind == Kind.HELLO:
             self._greet(number, body)
+        elif kind == Kind.PROOF:
+            self._send(Kind.PROOF, number, body=bytes([self._admit(number, body)]))
         elif not running or running.number != number:
             if kind == Kind.FLUSH:
                 self._send(Kind.RESET, number)
@@ -141,20 +175,49 @@ class NanoLink(threading.Thread):
                 self._end(tell=True)
 
     def _greet(self, number: int, hello: bytes) -> None:
-        running = self._running
         if hello[:1] != bytes([nano.VERSION]):
             self._say("its firmware has another version of nano. Build it with this server's")
-        elif not _is_sound(hello):
-            return
-        # A hello is repeated until it is answered. One that follows commands is a restart.
-        elif not running or running.received or (running.number, running.hello) != (number, hello):
+            self._send(Kind.HELLO, number, body=bytes([nano.VERSION]))
+        elif is_sound(hello):
             self._end(tell=False)
-            self._running = _Running(
-                number, hello, self._workers.take(self._folder), self._programs
+            greeting = self._greeting
+            # A hello is repeated until it is answered, and nano may take any of the answers.
+            if not greeting or (greeting.number, greeting.hello) != (number, hello):
+                greeting = self._greeting = Greeting(number, hello)
+            self._send(Kind.HELLO, number, body=greeting.challenge)
+
+    def _admit(self, number: int, proof: bytes) -> Verdict:
+        greeting, running = self._greeting, self._running
+        if running and running.number == number and not running.received:
+            return Verdict.ADMITTED  # A proof is repeated too.
+        if not greeting or greeting.number != number:
+            return Verdict.STALE
+        if self._needs_token:
+            if not (grant := self._holder(greeting, proof)):
+                return Verdict.REFUSED
+            self._change_grant(grant)
+        self._greeting = None
+        self._running = _Running(greeting, self._workers.take(self._folder), self._files)
+        self._spare_at = time.monotonic() + _SPARE_DELAY_SECONDS
+        self._say(f"a session begins{f' for {self._grant.name}' if self._grant else ''}")
+        return Verdict.ADMITTED
+
+    def _holder(self, greeting: Greeting, proof: bytes) -> tokens.Grant | None:
+        try:
+            if grant := greeting.holder(proof, tokens.listed()):
+                return grant
+            fault = "no token" if greeting.lacks_token(proof) else "a wrong or revoked token"
+            self._say(
+                f"refused: it has {fault}. Give it the line that `outboard token NAME` prints"
             )
-            self._spare_at = time.monotonic() + _SPARE_DELAY_SECONDS
-            self._say("a session begins")
-        self._send(Kind.HELLO, number, body=bytes([nano.VERSION]))
+        except UserError as error:
+            self._say(f"refused: {str(error).rstrip('.')}")
+        return None
+
+    def _change_grant(self, grant: tokens.Grant | None) -> None:
+        if grant != self._grant:
+            self._workers.dismiss(self._folder)
+            self._grant = grant
 
     def _hear(self, running: _Running) -> None:
         worker, session = running.worker, running.session
@@ -177,9 +240,12 @@ class NanoLink(threading.Thread):
         session = running.session
         if session.failure:
             running.worker.stop()
-        elif session.commands:
-            running.worker.channel.send(Frame(m.encode(session.commands), count=session.issued))
-        session.commands.clear()
+        elif not running.worker.channel.unsent:
+            try:
+                if commands := session.commands():
+                    running.worker.channel.send(Frame(m.encode(commands), count=session.passed))
+            except OSError as error:
+                session.fail(c.OUT_OF_RESOURCES, str(error))
         room = running.packet_bytes - nano.HEADER.size
         for report in session.reports():
             for at in range(0, len(report), room):
@@ -191,7 +257,12 @@ class NanoLink(threading.Thread):
 
     def _monitor(self) -> None:
         now = time.monotonic()
-        if now > self._spare_at:
+        with contextlib.suppress(UserError):  # While the file is damaged, tokens stay as they were.
+            if self._grant and self._grant not in tokens.listed():
+                self._say(f"the token of {self._grant.name} was revoked")
+                self._end(tell=True)
+                self._change_grant(None)
+        if now > self._spare_at and (self._grant or not self._needs_token):
             self._workers.warm(self._folder)
         if not (running := self._running) or running.session.failure:
             return
@@ -213,19 +284,12 @@ class NanoLink(threading.Thread):
                 self._send(Kind.RESET, running.number)
 
     def _send(self, kind: Kind, number: int, sequence: int = 0, body: bytes = b"") -> None:
-        self._unsent += self._framing.pack(nano.HEADER.pack(kind, number, sequence) + body)
+        self._unsent.append(self._framing.pack(nano.HEADER.pack(kind, number, sequence) + body))
 
     def _say(self, words: str) -> None:
         if words != self._last_said:
             self._last_said = words
             log(f"nano at {self._target.name}: {words}.")
-
-
-def _is_sound(hello: bytes) -> bool:
-    if len(hello) != nano.HELLO.size:
-        return False
-    _, size_t, packet_bytes = nano.HELLO.unpack(hello)
-    return size_t in (4, 8) and nano.SMALLEST_PACKET <= packet_bytes <= nano.PACKET_BYTES
 
 
 def _events(readable: bool, writable: bool) -> int:

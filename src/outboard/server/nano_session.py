@@ -4,6 +4,7 @@ Nano holds too little to carry on past a command that failed, so a failure ends 
 """
 
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from outboard.config.limits import CHUNK_BYTES, MESSAGE_BYTES
@@ -14,28 +15,31 @@ from outboard.server.nano_answers import Answerer
 _ITEM_BYTES = 256
 """What waiting to answer something costs, beside the answer's own bytes."""
 
+_Item = int | nano.Ask | nano.Compile | nano.Answer
+"""The size of a read, a question, or an answer that is already known."""
+
 
 class _Report(NamedTuple):
     commands: int
     """How many of the worker's commands must have ended."""
     messages: int
     """The same moment, as nano counts."""
-    items: list[int | nano.Ask | nano.Compile]
-    """Questions, and the sizes of reads."""
+    items: list[_Item]
 
 
 class NanoSession:
-    """No I/O: the link feeds it, and takes away `commands` and `reports()`."""
+    """The link feeds it, and takes away `commands()` and `reports()`."""
 
     def __init__(self, answerer: Answerer) -> None:
-        self.commands: list[m.Command] = []
         self.failure: m.Failed | None = None
         self.over = False
         """Whether nano has been told of the failure."""
-        self.issued = self.done = 0
+        self.issued = self.passed = self.done = 0
+        """Commands for the worker: those due, those taken away, and those that have ended."""
+        self._waiting: deque[Iterator[m.Command]] = deque()
         self._answerer = answerer
         self._reader = nano.CommandReader()
-        self._items: list[int | nano.Ask | nano.Compile] = []
+        self._items: list[_Item] = []
         self._reports: deque[_Report] = deque()
         self._data = bytearray()
         self._owed = 0
@@ -66,6 +70,25 @@ class NanoSession:
     def fail(self, status: int, reason: str) -> None:
         self.failure = self.failure or m.Failed(self.done + 1, status, reason)
 
+    @property
+    def has_commands(self) -> bool:
+        return self.passed < self.issued
+
+    def commands(self) -> list[m.Command]:
+        """The next for the worker, with about one chunk of data at most."""
+        taken: list[m.Command] = []
+        size = 0
+        while self._waiting and size < CHUNK_BYTES:
+            if (command := next(self._waiting[0], None)) is None:
+                self._waiting.popleft()
+                continue
+            taken.append(command)
+            size += _ITEM_BYTES
+            if isinstance(command, m.Write):
+                size += len(command.data or b"")
+        self.passed += len(taken)
+        return taken
+
     def reports(self) -> list[bytes]:
         """Those that are due. Each must end a packet."""
         due = []
@@ -83,7 +106,7 @@ class NanoSession:
             return False  # It may cover commands that were never passed on.
         return report.commands <= self.done and self._answerer.description is not None
 
-    def _take(self, command: nano.Shared | nano.Text | nano.Compile | nano.Ask) -> None:
+    def _take(self, command: nano.Parsed) -> None:
         if isinstance(command, m.Read):
             start, end = nano.interval(command.region)
             self._expect(end - start)
@@ -96,16 +119,22 @@ class NanoSession:
         elif isinstance(command, nano.Compile):
             self._expect(command)
             self._issue(self._answerer.build(command))
+        elif isinstance(command, nano.Load):
+            answer, contents = self._answerer.files.load(command)
+            self._expect(answer)
+            if contents:
+                self._waiting.append(contents.commands(command.buffer))
+                self.issued += contents.count
         else:
             if isinstance(command, m.Forget):
                 self._answerer.forget(command.program)
             self._issue(command)
 
     def _issue(self, command: m.Command) -> None:
-        self.commands.append(command)
+        self._waiting.append(iter([command]))
         self.issued += 1
 
-    def _expect(self, item: int | nano.Ask | nano.Compile) -> None:
+    def _expect(self, item: _Item) -> None:
         self._owe(_cost(item))
         self._items.append(item)
 
@@ -116,8 +145,10 @@ class NanoSession:
                 f"its unanswered reads are past the limit of {MESSAGE_BYTES} bytes"
             )
 
-    def _answer(self, item: int | nano.Ask | nano.Compile) -> m.Data | nano.Answer:
+    def _answer(self, item: _Item) -> m.Data | nano.Answer:
         self._owed -= _cost(item) + _ITEM_BYTES
+        if isinstance(item, nano.Answer):
+            return item
         if not isinstance(item, int):
             return self._answerer.answer(item)
         data = bytes(self._data[:item])
@@ -125,6 +156,6 @@ class NanoSession:
         return m.Data(data)
 
 
-def _cost(item: int | nano.Ask | nano.Compile) -> int:
-    """A question may be answered by a whole build log."""
+def _cost(item: _Item) -> int:
+    """A question may be answered by a whole build log, and a load holds a file open."""
     return item if isinstance(item, int) else CHUNK_BYTES

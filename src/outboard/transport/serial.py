@@ -1,6 +1,7 @@
 """Packets on a serial line: SLIP, with a CRC-32 at the end of each. Damaged ones are dropped."""
 
 import errno
+import os
 import zlib
 from typing import Any
 
@@ -17,6 +18,9 @@ _LONGEST_FRAME = 2 * (PACKET_BYTES + _CHECKSUM_BYTES)
 
 class SerialFraming:
     def __init__(self) -> None:
+        self._pending = b""
+
+    def restart(self) -> None:
         self._pending = b""
 
     def pack(self, packet: bytes) -> bytes:
@@ -39,6 +43,10 @@ def dial(device: str, baud: int) -> Any:
         return serial.serial_for_url(device, baudrate=baud, exclusive=True)
     except (ValueError, OverflowError) as error:
         raise OSError(errno.EINVAL, str(error)) from None
+
+
+def write(port: Any, frame: bytes) -> int:
+    return os.write(port.fileno(), frame)
 
 
 def _checksum(packet: bytes) -> bytes:
