@@ -37,6 +37,24 @@ def test_a_repeat_never_uses_a_buffer_that_has_been_freed(worker):
     assert worker.read(a) == number(1)
 
 
+def times(worker, repeat):
+    worker.send(repeat)
+    replies = [reply for frame in worker.frames() for reply in m.decode_replies(frame.body)]
+    return [time for reply in replies if isinstance(reply, m.Done) for time in reply.nanoseconds]
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_quick_launch_that_turns_slow_is_timed_at_once_or_the_next_time(worker, timed):
+    built = worker.build("kernel void spin(volatile global int *a, int n) { while (n--) ++*a; }")
+    a = worker.buffer(4)
+    assert worker.run(m.Step(5, (launch(built, "spin", a, number(1)),))) == []
+    while times(worker, m.Repeat(5)) != times(worker, m.Repeat(5)):
+        pass  # Until one has been given the last one's time.
+    slow = m.Repeat(5, {}, {0: number(50_000_000)}, timed)
+    (first,), (second,) = times(worker, slow), times(worker, slow)
+    assert (first if timed else second) > 5_000_000
+
+
 @pytest.mark.parametrize(
     "bad", [m.Repeat(1), m.Repeat(0, {0: 1}), m.Repeat(0, {}, {0: b"x"}), m.Step(SLOTS, ())]
 )

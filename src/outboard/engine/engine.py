@@ -113,6 +113,7 @@ class Engine:
             e.Forget: self._forget,
             e.Flush: self._flush,
             e.Waited: self._waited,
+            e.Profile: self._profile,
             e.Received: self._received,
             e.Closed: self._closed,
             e.Answered: self._answered,
@@ -182,6 +183,10 @@ class Engine:
         if self._sealed and not self.step.commands:
             self._sealed.awaited, self._sealed = True, None
             self._eligible.waits += 1
+
+    def _profile(self, _: e.Profile) -> None:
+        for member in self.members:
+            member.repeats.timed = True
 
     def _read(self, event: e.Read) -> None:
         worth_sending = len(self.step.commands) >= _WORTH_A_FRAME

@@ -75,6 +75,10 @@ class Waited(Struct):
     """The program has waited for a command, or would have if that had not ended already."""
 
 
+class Profile(Struct):
+    """From now on, the program may ask how long each command took."""
+
+
 # Other processes, and time
 
 
@@ -102,5 +106,5 @@ class Alarm(Struct):
 
 
 Event = (Create | Release | Write | Invalidate | Fill | Read | Enqueue | Build | Forget | Flush) | (
-    Waited | Received | Closed | Answered | AnalystDied | Alarm
+    Waited | Profile | Received | Closed | Answered | AnalystDied | Alarm
 )

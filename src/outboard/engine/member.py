@@ -77,6 +77,7 @@ class Member:
         self.refused = math.inf
         """The least memory, in all, that it has lately refused to give."""
         self.uploaded = self.downloaded = 0
+        self.repeats = Repeats()
         self._arena = arena
         self.reset()
 
@@ -97,7 +98,7 @@ class Member:
         self.in_flight = 0
         """Bytes of the payloads and rooms that have been sent."""
         self._loans: deque[_Loan] = deque()
-        self.repeats = Repeats()
+        self.repeats.clear()
         self.guessing = False
         """Whether it is running steps that the program has yet to issue."""
         self.pausing = False
@@ -189,7 +190,7 @@ class Member:
         self.running.clear()
         self.downloads.clear()
         self.sent = self.done = count
-        self.repeats = Repeats()
+        self.repeats.clear()
 
     def _requests(self, run: Run) -> list[m.Request]:
         if run.message:

@@ -20,6 +20,11 @@ class Repeats:
     """The client's record of one session's `protocol.steps.Slots`."""
 
     def __init__(self) -> None:
+        self.timed = False
+        """Whether the program may ask how long each launch took. This outlasts a session."""
+        self.clear()
+
+    def clear(self) -> None:
         self._slots: dict[Template, _Slot] = {}
         """The least recently used first."""
 
@@ -29,7 +34,7 @@ class Repeats:
         slots = self._slots
         if slot := slots.pop(template, None):
             slots[template] = slot
-            repeat = m.Repeat(slot.number)
+            repeat = m.Repeat(slot.number, timed=self.timed)
             if ids != slot.ids:
                 for role in compress(count(), map(ne, ids, slot.ids)):
                     repeat.buffers[role] = ids[role]

@@ -231,6 +231,8 @@ class Repeat(Value, tag=11):
     """By role: a buffer's place in the order in which the step first names each."""
     values: dict[int, bytes] = {}
     """By place among all the step's value arguments."""
+    timed: bool = False
+    """Whether each launch must be timed. Otherwise a quick one may be given an earlier time."""
 
 
 class Save(Value, tag=12):

@@ -85,6 +85,8 @@ class Slots:
     """A member's side: turns steps back into the commands that they stand for."""
 
     def __init__(self) -> None:
+        self.timed = False
+        """As the latest repeat says."""
         self._kept: dict[int, _Kept] = {}
 
     def expand(self, requests: Iterable[m.Request]) -> Iterator[tuple[m.Command, Site]]:
@@ -96,6 +98,7 @@ class Slots:
                         kept.change(request)
                 except LookupError:
                     raise m.ProtocolError("a repeat does not match the step in its slot") from None
+                self.timed = request.timed
                 yield from zip(kept.commands, kept.sites, strict=False)
             elif isinstance(request, m.Step):
                 if not (0 <= request.slot < SLOTS and len(request.commands) <= STEP_COMMANDS):

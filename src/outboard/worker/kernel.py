@@ -15,7 +15,7 @@ from outboard.protocol.messages import (
     Signature,
 )
 from outboard.worker.memory import Binding, Buffer, Memory
-from outboard.worker.native import Native, Refusal, native
+from outboard.worker.native import Native, Refusal, bare_launch, native
 
 _KINDS = {
     bytes: "value",
@@ -25,6 +25,10 @@ _KINDS = {
     ImageArgument: "image",
     SamplerArgument: "sampler",
 }
+_QUICK_NANOSECONDS = 300_000
+_TIMED_ONE_IN = 16
+"""On NVIDIA's driver, a launch with a profiled event takes twice as long to enqueue."""
+
 _UNSET = object()
 _enqueue = native.enqueue_nd_range_kernel
 
@@ -34,12 +38,15 @@ class Kernel:
         self.prints = prints
         self.nanoseconds = sys.maxsize
         """How long its last launch took. Until it is timed, it counts as slow."""
+        self.untimed = 0
+        """How many more quick launches may go without an event."""
         self.twins: dict[int, Kernel] = {}
         self._native = kernel
         self._signature = signature
         self._parameters = signature.parameters
         self._memory = memory
         self._binding = Binding()
+        self._geometry: object = None
         # Marks, not buffers: a kernel must not keep a freed buffer's memory alive.
         self._fresh: dict[int, set[ImageArgument]] = {}
         self._images: dict[int, ImageArgument] = {}
@@ -48,10 +55,11 @@ class Kernel:
         """A driver object for one place in a step, which keeps its arguments between repeats."""
         made = native.Kernel(self._native.get_info(c.KERNEL_PROGRAM), self._signature.name)
         twin = self.twins[site] = Kernel(made, self._signature, self._memory, self.prints)
-        twin.nanoseconds = self.nanoseconds
+        twin.nanoseconds, twin.untimed = self.nanoseconds, site % _TIMED_ONE_IN
         return twin
 
-    def launch(self, command: Launch) -> Native:
+    def launch(self, command: Launch, *, timed: bool = True) -> Native:
+        """Its event; or None, if it need not be `timed` and is not."""
         memory, binding = self._memory, self._binding
         if command.arguments != binding.arguments or binding.stale:
             self._bind(command.arguments)
@@ -60,6 +68,14 @@ class Kernel:
         if memory.has_images:
             for fresh in self._fresh.values():
                 fresh.clear()
+        if self.untimed and not timed and self.nanoseconds < _QUICK_NANOSECONDS:
+            if (geometry := (command.offset, command.size, command.group)) != self._geometry:
+                self._bare = bare_launch(memory.queue, self._native, *geometry)
+                self._geometry = geometry
+            if not self._bare():  # If it fails, the other way says why.
+                self.untimed -= 1
+                return None
+        self.untimed = _TIMED_ONE_IN - 1
         return _enqueue(memory.queue, self._native, command.size, command.group, command.offset)
 
     def _launch_with_images(self, command: Launch) -> Native:

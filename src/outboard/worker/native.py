@@ -5,12 +5,14 @@ and a worker wants none of them.
 """
 
 import ctypes
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from pyopencl import _cl
 
 from outboard.cl.errors import CLError
+from outboard.protocol.messages import Range
 
 Native = Any
 """An object of the real driver: a device, queue, buffer, program, kernel or event."""
@@ -38,6 +40,16 @@ def link(context: Native, programs: list[Native], options: bytes) -> tuple[Nativ
         ctypes.byref(status),
     )
     return handle and native._Program.from_int_ptr(handle, False), status.value
+
+
+def bare_launch(
+    queue: Native, kernel: Native, offset: Range | None, size: Range, group: Range | None
+) -> Callable[[], int]:
+    """What enqueues a launch with no event, and gives its status. pyopencl always asks for one."""
+    ranges = [each and (ctypes.c_size_t * len(size))(*each) for each in (offset, size, group)]
+    handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+    function = _entry_point("clEnqueueNDRangeKernel")
+    return partial(function, *handles, len(size), *ranges, 0, None, None)
 
 
 def ask(

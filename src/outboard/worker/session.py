@@ -202,7 +202,8 @@ class Session:
         kernel = self._programs.kernel(command.program, command.kernel)
         if site >= 0:
             kernel = kernel.twins.get(site) or kernel.twin(site)
-        self._queued.append(Queued(self._number, kernel.launch(command), kernel))
+        event = kernel.launch(command, timed=site < 0 or self._slots.timed)
+        self._queued.append(Queued(self._number, event, kernel))
         if kernel.prints:
             # Output names no launch, so only one launch that may print runs at a time.
             self._wait(None)
@@ -281,12 +282,12 @@ class Session:
             number, kernel = each.number, each.report
             if type(kernel) is not Kernel:
                 continue
-            if index > first and kernel.nanoseconds > _SLOW_NANOSECONDS:
+            if index > first and kernel.nanoseconds > _SLOW_NANOSECONDS and queued[index - 1].event:
                 self._report(queued[first:index], number - 1)
                 first = index
             # Each wait costs a sleep and a waking, so one will do for many quick launches.
             expected += max(kernel.nanoseconds, _SLOW_NANOSECONDS // _LAUNCHES_A_WAIT)
-            if expected > _SLOW_NANOSECONDS and number < count and index < last:
+            if expected > _SLOW_NANOSECONDS and number < count and index < last and each.event:
                 self._wait(each.event)
                 expected = 0
                 if _clock() > due:
@@ -297,15 +298,21 @@ class Session:
             self._report(queued[first:], count)
 
     def _report(self, queued: list[Queued], count: int, first: bytes = b"") -> None:
+        began = _clock()
         for each in reversed(queued):
-            if each.event:
+            if each.event or type(each.report) is Kernel:
                 self._wait(each.event)
                 break
+        slow = _clock() - began > _SLOW_NANOSECONDS
         replies, times = [], []
         for each in queued:
             event, report = each.event, each.report
             if type(report) is Kernel:
-                report.nanoseconds = self._duration(event)
+                if event:
+                    report.nanoseconds = self._duration(event)
+                else:
+                    self._stopwatch.skip()
+                    report.untimed *= not slow  # It may be the one that has slowed down.
                 times.append(report.nanoseconds)
             elif report is _TIMED:
                 times.append(self._duration(event) if event else 0)

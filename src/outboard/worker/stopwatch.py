@@ -1,5 +1,6 @@
 """What the device's own clock says about a session's commands, in the order in which they ended."""
 
+import sys
 from contextlib import suppress
 
 from outboard.cl import constants as c
@@ -24,6 +25,10 @@ class Stopwatch:
         """What comes after a write was not delayed by it. Some drivers time no marker."""
         with suppress(native.Error):
             self._free = _stamp(write, c.PROFILING_COMMAND_END)
+
+    def skip(self) -> None:
+        """A command went untimed, so nothing shows when the device was free."""
+        self._free = sys.maxsize
 
     def time(self, event: Native) -> int:
         start: int = _stamp(event, c.PROFILING_COMMAND_START)

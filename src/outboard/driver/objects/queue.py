@@ -10,7 +10,7 @@ from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Event
 from outboard.driver.objects.memory import Memory
 from outboard.driver.pool import pool
-from outboard.engine.events import Enqueue, Waited
+from outboard.engine.events import Enqueue, Profile, Waited
 from outboard.engine.journal import EVENTS, FINISH, ROOM
 from outboard.work.commands import Command
 
@@ -37,6 +37,8 @@ class Queue(Object):
         self.flags = flags
         self.properties = properties
         self.profiled = bool(flags & cl.QUEUE_PROFILING_ENABLE)
+        if self.profiled or pool.recorder:
+            pool.give(Profile())
         self.failure = 0
         """A command's error that no blocking call has reported yet."""
         self.loose: set[Event] | None = None
