@@ -8,6 +8,9 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
 
+if not __package__:  # It was run by its path.
+    sys.path.append(str(Path(__file__).resolve().parents[2]))
+
 from examples.drone import fly, network
 
 FLIGHT = "survey.c classifier.c"
