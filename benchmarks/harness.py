@@ -233,7 +233,8 @@ class Rig:
     def _environment(self, side: str) -> dict[str, str]:
         clean = {name: value for name, value in os.environ.items() if "OUTBOARD_" not in name}
         # Each program starts cold, and leaves nothing running to disturb the next.
-        chosen = {"OUTBOARD_WARM": "0", "OUTBOARD_FRONT": os.environ.get("OUTBOARD_FRONT", "")}
+        chosen = {"OUTBOARD_WARM": "0"}
+        chosen |= {name: os.environ.get(name, "") for name in ("OUTBOARD_FRONT", "OUTBOARD_HOST")}
         return clean | chosen | {"OUTBOARD_HOME": str(self.folder / side)}
 
 

@@ -27,8 +27,8 @@ static struct known {
     uint64_t serials;
 } known;
 
-/* Calls in progress on this thread. */
-static __thread int depth;
+/* Each thread's call in progress. */
+static pthread_key_t calling;
 
 /* Objects */
 
@@ -252,11 +252,14 @@ static void in_child(void) {
     memset(&known, 0, sizeof known);
 }
 
-static void watch_forks(void) { pthread_atfork(NULL, NULL, in_child); }
+static void prepare(void) {
+    pthread_key_create(&calling, NULL);
+    pthread_atfork(NULL, NULL, in_child);
+}
 
 bool reach_host(bool only_warm) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, prepare);
     pthread_mutex_lock(&lock);
     bool reached = connect_host(only_warm);
     pthread_mutex_unlock(&lock);
@@ -266,19 +269,19 @@ bool reach_host(bool only_warm) {
 bool host_is_lost(void) { return state == LOST; }
 
 void *forward(const struct call *call, int32_t *status) {
-    void *handle = NULL;
-    depth++;
+    void *handle = NULL, *outer = pthread_getspecific(calling);
+    pthread_setspecific(calling, call);
     pthread_mutex_lock(&lock);
     if (connect_host(false)) handle = pass_on(call, status);
     else *status = OUT_OF_RESOURCES;
     pthread_mutex_unlock(&lock);
-    depth--;
+    pthread_setspecific(calling, outer);
     return handle;
 }
 
 /* A program that exits from a signal handler, in the middle of a call, may hold the lock. */
 void leave_host(bool last) {
-    if (depth) return;
+    if (pthread_getspecific(calling)) return;
     pthread_mutex_lock(&lock);
     if (is_intact()) ask(&(struct call){OWN_LEAVE, true, "z", (uint64_t[]){last}});
     pthread_mutex_unlock(&lock);
