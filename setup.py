@@ -1,6 +1,8 @@
-"""Compiles the shim. Everything else about the package is in pyproject.toml."""
+"""Compiles the shim, and chooses the dependencies. Everything else is in pyproject.toml."""
 
+import platform
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -8,6 +10,36 @@ from setuptools.command.build_ext import build_ext
 
 SHIM = Path("src/outboard/driver/shim")
 VERSIONS = ("1.0", "1.1", "1.2", "2.0", "2.1", "2.2", "3.0")
+
+REQUIRED = [
+    "blake3>=1.0,<2",
+    "cffi>=1.17,<3",
+    "cryptography>=42",
+    "find-libpython>=0.4,<1",
+    "ifaddr>=0.2,<1",
+    "jinja2>=3.1,<4",
+    "msgspec>=0.19,<1",
+    "numpy>=1.26,<3",
+    "pillow>=10",
+    "platformdirs>=4,<5",
+    "pyserial>=3.5,<4",
+    "shtab>=1.8,<2",
+    "zeroconf>=0.140,<2",
+    "zstandard>=0.23,<1",
+]
+
+# A client does without these where they have no wheel. Markers cannot tell where that is: to them
+# musl, Android before Python 3.13, and a 32-bit system on a 64-bit kernel all look like any Linux.
+WITH_GLIBC_OR_MUSL = ["pyopencl>=2025.1", "islpy>=2025.1"]
+WITH_GLIBC = ["libclang-ng>=22,<23", "pcodec>=1.0,<2"]
+
+
+def dependencies():
+    machine = platform.machine() if sys.maxsize > 1 << 32 else ""
+    if machine in ("x86_64", "aarch64") and platform.libc_ver()[0] == "glibc":
+        return REQUIRED + WITH_GLIBC_OR_MUSL + WITH_GLIBC
+    musl = "musl" in sysconfig.get_config_var("HOST_GNU_TYPE")
+    return REQUIRED + WITH_GLIBC_OR_MUSL * (musl and machine == "x86_64")
 
 
 class BuildShim(build_ext):
@@ -41,4 +73,4 @@ shim = Extension(
     extra_link_args=["-Wl,-Bsymbolic", "-Wl,-z,nodelete", "-pthread"],
 )
 
-setup(ext_modules=[shim], cmdclass={"build_ext": BuildShim})
+setup(install_requires=dependencies(), ext_modules=[shim], cmdclass={"build_ext": BuildShim})

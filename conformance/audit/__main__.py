@@ -44,7 +44,7 @@ def _record(folder: Path, command: list[str]) -> int:
         words = shlex.join([sys.executable, "-I", recording.__file__])
         python.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
         python.chmod(0o700)
-        env = ["env", f"OUTBOARD_PYTHON={python}", f"AUDIT_FOLDER={folder}"]
+        env = ["env", f"OUTBOARD_PYTHON={python}", "OUTBOARD_WARM=0", f"AUDIT_FOLDER={folder}"]
         return subprocess.call([*OUTBOARD, "run", "--policy", "local", "--", *env, *command])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from outboard.driver import registration
+from tests.driver.hosts import hosting
 from tests.driver.opencl import ADD, OpenCL
 
 
@@ -44,6 +45,13 @@ def driver(tmp_path_factory):
 @pytest.fixture(scope="session")
 def hosted_driver(tmp_path_factory):
     return _load(tmp_path_factory.mktemp("hosted"), "host")
+
+
+@pytest.fixture(scope="session")
+def token(tmp_path_factory):
+    """Of a host for apps."""
+    with hosting(tmp_path_factory.mktemp("apps"), "--policy", "local") as token:
+        yield token
 
 
 @pytest.fixture

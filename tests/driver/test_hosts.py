@@ -1,36 +1,17 @@
 """Hosts that wait for programs: one that has stayed warm, and one that admits apps by a token."""
 
 import socket
-import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from outboard.transport import telemetry
-from tests.conftest import OUTBOARD, environment
+from tests.conftest import OUTBOARD
 
 PROGRAM = Path(__file__).with_name("programs") / "host.c"
-
-
-@contextmanager
-def hosting(home, *arguments, **variables):
-    """A real `outboard host`, and its token."""
-    command = [*OUTBOARD, "host", "--port", "0", *arguments]
-    env = environment(home, **variables)
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.terminate()
-
-
-@pytest.fixture(scope="module")
-def token(tmp_path_factory):
-    with hosting(tmp_path_factory.mktemp("host"), "--policy", "local") as token:
-        yield token
 
 
 @pytest.fixture

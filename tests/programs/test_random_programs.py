@@ -8,6 +8,7 @@ import pytest
 
 from emulator.profiles import Profile
 from tests.conftest import serving
+from tests.driver.hosts import hosting
 from tests.programs.drivers import intel, rusticl
 
 RANDOM = [sys.executable, Path(__file__).with_name("random_programs.py")]
@@ -30,6 +31,15 @@ def compare(run):
 @pytest.mark.parametrize("policy", ["remote", "local", "split=0.5", "auto"])
 def test_under_each_policy(compare, policy):
     compare([0, 12], policy)
+
+
+def test_through_a_host(compare):
+    compare([0, 12], "auto", env={"OUTBOARD_FRONT": "host"})
+
+
+def test_through_a_host_for_apps(compare, tmp_path):
+    with hosting(tmp_path, "--policy", "local") as token:
+        compare([0, 12], "local", env={"OUTBOARD_HOST": token})
 
 
 @pytest.mark.parametrize("policy", ["split=0.5", "auto"])

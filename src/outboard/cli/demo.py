@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="outboard-demo-") as home:
         # A home of its own: the demo neither needs nor touches the user's tokens and pairings.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("OUTBOARD_")}
-        environment["OUTBOARD_HOME"] = home
+        environment |= {"OUTBOARD_HOME": home, "OUTBOARD_WARM": "0"}
         token = _output_of([*_OUTBOARD, "token"], environment).strip()
         with own_server(environment, "--device", device) as (name, address):
             print(f"Server   {name}, on {address} over TLS", flush=True)

@@ -126,7 +126,8 @@ def _running(device: str) -> Iterator[Finding]:
             subprocess.run(
                 [sys.executable, "-m", "outboard", "run", *flags],
                 env=os.environ
-                | {"OUTBOARD_CACHE": cache, "OUTBOARD_REPORT": "", "OUTBOARD_TRACE": ""},
+                | {"OUTBOARD_CACHE": cache, "OUTBOARD_WARM": "0"}
+                | {"OUTBOARD_REPORT": "", "OUTBOARD_TRACE": ""},
                 capture_output=True,
                 text=True,
                 timeout=_PATIENCE_SECONDS,

@@ -119,6 +119,29 @@ static void sums(void) {
     printf("%d\n", sum(2, 3, 1));
 }
 
+static void built(cl_program built, void *count) { *(int *)count += !clRetainProgram(built); }
+
+/* Large transfers, maps, events and callbacks, often enough that calls stop waiting. */
+static void maps(void) {
+    enum { COUNT = 1 << 19 };
+    static int values[COUNT];
+    int builds = 0;
+    start();
+    CHECK(!clBuildProgram(program, 0, NULL, "-I.", built, &builds) && builds == 1);
+    cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
+    cl_mem buffer = clCreateBuffer(context, 0, sizeof values, NULL, NULL);
+    for (int n = 0; n < 4; n++) {
+        cl_event filled;
+        CHECK(!clEnqueueFillBuffer(queue, buffer, &n, sizeof n, 0, sizeof values, 0, NULL, &filled));
+        int *mapped = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, sizeof values, 1, &filled, NULL, NULL);
+        CHECK(mapped && mapped[COUNT - 1]++ == n && !clReleaseEvent(filled));
+        CHECK(!clEnqueueUnmapMemObject(queue, buffer, mapped, 0, NULL, NULL));
+        CHECK(!clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof values, values, 0, NULL, NULL));
+        CHECK(!clFinish(queue) && values[COUNT - 1] == n + 1);
+    }
+    CHECK(!clReleaseMemObject(buffer) && !clFinish(queue));
+}
+
 /* Whichever of its standard files are closed must stay so, and a kernel's words go nowhere else. */
 static void prints(void) {
     int closed = 0;
@@ -209,7 +232,7 @@ int main(int count, char **arguments) {
     signal(SIGINT, SIG_DFL);
     setenv("AGAIN", arguments[0], 1);
     MODE(threads) MODE(forks) MODE(exits) MODE(calls_back) MODE(unnoticed) MODE(starts_another)
-    MODE(sums) MODE(prints) MODE(closes_early) MODE(closes_late) MODE(locks)
+    MODE(sums) MODE(maps) MODE(prints) MODE(closes_early) MODE(closes_late) MODE(locks)
     MODE(hides_python) MODE(embeds_python)
     return 2;
 }
