@@ -123,10 +123,13 @@ class Speaker:
     def __exit__(self, *_):
         self.socket.close()
 
+    def send(self, kind, body, sequence=0):
+        packet = nano.HEADER.pack(kind, self.SESSION, sequence) + body
+        self.socket.sendall(Deck.pack(Deck.GAP8, Deck.HOST, Deck.APP, packet))
+
     def exchange(self, kind, body=b""):
         """The kind and the body of the answer."""
-        packet = nano.HEADER.pack(kind, self.SESSION, 0) + body
-        self.socket.sendall(Deck.pack(Deck.GAP8, Deck.HOST, Deck.APP, packet))
+        self.send(kind, body)
         while True:
             length, _, function = struct.unpack("<HBB", self.socket.recv(4, socket.MSG_WAITALL))
             answer = self.socket.recv(length - 2, socket.MSG_WAITALL)

@@ -16,7 +16,7 @@ from outboard.server.nano_session import NanoSession
 from outboard.transport.cpx import CpxFraming
 from outboard.transport.serial import SerialFraming
 from tests.conftest import OUTBOARD, environment
-from tests.nano.conftest import message
+from tests.nano.conftest import Speaker, message
 
 
 def session():
@@ -61,6 +61,25 @@ def test_damaged_streams_raise_nothing_but_protocol_errors():
 def test_a_request_past_a_limit_is_refused_at_once(command):
     with pytest.raises(m.ProtocolError, match="past the limit"):
         session().receive(message(command), flush=False)
+
+
+def test_a_restart_is_heard_behind_an_endless_kernel_and_many_frames(deck, nano_server):
+    source, size = b"kernel void k(global volatile int *x) { while (!*x); }", 4 << 20
+    stream = b"".join(
+        [
+            message(nano.Source(1, len(source))) + source,
+            message(nano.Compile(1, b"")),
+            message(m.Allocate(2, size)),
+            message(m.Launch(1, "k", (m.BufferArgument(2, 0, size),), None, (1,), None)),
+            message(m.Write(2, (0, size), None)) + bytes(size),
+        ]
+    )
+    with Speaker(deck) as firmware:
+        challenge = firmware.hello()
+        firmware.prove(nano.proof(nano_server.token, challenge))
+        for sequence, at in enumerate(range(0, len(stream), 1000)):
+            firmware.send(nano.Kind.DATA, stream[at : at + 1000], sequence)
+        assert firmware.hello() != challenge
 
 
 def test_serial_packets_come_through_noise():

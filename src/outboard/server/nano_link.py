@@ -118,12 +118,12 @@ class NanoLink(threading.Thread):
         while not self._stopping.is_set():
             running = self._running
             poll = select.poll()
-            listening = len(self._unsent) * nano.PACKET_BYTES < limits.MESSAGE_BYTES
+            backlog = len(self._unsent) * nano.PACKET_BYTES
             if running and not running.session.failure:
                 channel, waiting = running.worker.channel, running.session.has_commands
                 poll.register(channel, _events(True, waiting or bool(channel.unsent)))
-                listening = listening and not waiting
-            poll.register(link, _events(listening, False))
+                backlog += running.session.backlog
+            poll.register(link, _events(backlog < limits.MESSAGE_BYTES, False))
             for file, _ in poll.poll(1000 * (_RETRY_SECONDS if self._unsent else _TICK_SECONDS)):
                 if file == link:
                     self._read(link)

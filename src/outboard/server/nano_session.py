@@ -36,7 +36,9 @@ class NanoSession:
         """Whether nano has been told of the failure."""
         self.issued = self.passed = self.done = 0
         """Commands for the worker: those due, those taken away, and those that have ended."""
-        self._waiting: deque[Iterator[m.Command]] = deque()
+        self.backlog = 0
+        """Bytes held for commands that have not been taken away. A file's are not yet held."""
+        self._waiting: deque[m.Command | Iterator[m.Command]] = deque()
         self._answerer = answerer
         self._reader = nano.CommandReader()
         self._items: list[_Item] = []
@@ -79,13 +81,17 @@ class NanoSession:
         taken: list[m.Command] = []
         size = 0
         while self._waiting and size < CHUNK_BYTES:
-            if (command := next(self._waiting[0], None)) is None:
+            head = self._waiting[0]
+            if not isinstance(head, Iterator):
+                self._waiting.popleft()
+                self.backlog -= _size(head)
+                taken.append(head)
+            elif command := next(head, None):
+                taken.append(command)
+            else:
                 self._waiting.popleft()
                 continue
-            taken.append(command)
-            size += _ITEM_BYTES
-            if isinstance(command, m.Write):
-                size += len(command.data or b"")
+            size += _size(taken[-1])
         self.passed += len(taken)
         return taken
 
@@ -131,7 +137,8 @@ class NanoSession:
             self._issue(command)
 
     def _issue(self, command: m.Command) -> None:
-        self._waiting.append(iter([command]))
+        self._waiting.append(command)
+        self.backlog += _size(command)
         self.issued += 1
 
     def _expect(self, item: _Item) -> None:
@@ -154,6 +161,11 @@ class NanoSession:
         data = bytes(self._data[:item])
         del self._data[:item]
         return m.Data(data)
+
+
+def _size(command: m.Command) -> int:
+    held = command.data if isinstance(command, m.Write) else m.encode(command)
+    return _ITEM_BYTES + len(held or b"")
 
 
 def _cost(item: _Item) -> int:
