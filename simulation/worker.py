@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from outboard.cl import constants as cl
 from outboard.coherence.region import from_box, intervals
 from outboard.coherence.region import size as size_of
+from outboard.protocol import analysis
 from outboard.protocol import messages as m
 
 Bytes = NDArray[np.uint8]
@@ -42,6 +43,8 @@ class Device(NamedTuple):
     """Seconds before a kernel's first launch, which the device's own timer does not see."""
     stand_in: Callable[[int, int], bytes] | None = None
     """For kernels that compute nothing: what a read gives, from the buffer's id and the size."""
+    analyst: Callable[[analysis.Question], analysis.Answer | None] | None = None
+    """For a client that has none."""
 
     def describe(self) -> m.Description:
         if self.description:
@@ -125,6 +128,9 @@ class Worker:
                 buffers, programs = self.snapshots[snapshot]
                 self.buffers = {n: each.copy() for n, each in buffers.items()}
                 self.programs, self.count = set(programs), number
+            case m.Ask(_, questions) if self.device.analyst:
+                answers = map(self.device.analyst, analysis.decode_questions(questions or payload))
+                replies += [m.Answers(m.encode([each])) for each in answers if each is not None]
             case m.Launch():
                 assert command.program in self.programs
                 arguments = [

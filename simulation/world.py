@@ -58,7 +58,8 @@ class World:
         for index, machine in enumerate(machines):
             members.append(Member(index, f"member {index}", machine.link is not None, arena))
             members[-1].description = machine.device.describe()
-        options = {"patience": patience, "lineage_bytes": lineage_bytes, "analyst": bool(answer)}
+        analyst = "own" if answer else "server" if machines[-1].device.analyst else None
+        options = {"patience": patience, "lineage_bytes": lineage_bytes, "analyst": analyst}
         self.disk = Disk()
         self.engine = Engine(members, arena, policy, clock, disk=self.disk, **options)
 

@@ -172,7 +172,7 @@ def _extras() -> Iterator[Finding]:
     if find_spec("clang") and find_spec("islpy"):
         yield Finding("ok", "splitting", "libclang and islpy are installed")
     else:
-        yield Finding("note", "splitting", "off. Run `pip install libclang-ng islpy` to have it.")
+        yield Finding("note", "splitting", "libclang or islpy is missing, so servers read kernels")
     if confine.available():
         yield Finding("ok", "Landlock", "a server here would confine its workers")
     else:

@@ -163,7 +163,7 @@ class Pool:
             time.monotonic,
             disk=self._disk,
             lineage_bytes=chosen.memory * 3 // 4,
-            analyst=all(PathFinder.find_spec(name) for name in ("clang", "islpy")),
+            analyst="own" if all(map(PathFinder.find_spec, ("clang", "islpy"))) else "server",
             cache=StoredBuilds(),
             patience=chosen.patience,
             admit=self._admit,

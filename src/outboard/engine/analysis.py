@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from outboard.engine.analysts import OwnAnalyst, ServerAnalyst, vet
 from outboard.engine.builds import Builds
-from outboard.engine.instructions import Ask, Output
+from outboard.engine.instructions import Output
 from outboard.engine.journal import Prepared, Unsplit
 from outboard.engine.macros import Macros, Values
 from outboard.engine.member import Member
@@ -55,28 +56,25 @@ class _Study(Struct, eq=False):
 
 class _Question(Struct):
     study: _Study
-    names: tuple[str, ...] = ()
-    """The kernels that are to be summarised."""
-    kernel: Kernel | None = None
-    """The one that is to be proven."""
+    asked: a.Analyse | a.Summarise | a.Prove
     key: object = None
-    shares: Shares = None
+    """For a proof, its launch's."""
 
 
 class Analysis:
     def __init__(
         self,
-        enabled: bool,
+        analyst: OwnAnalyst | ServerAnalyst,
         membership: Membership,
         builds: Builds,
         clock: Callable[[], float],
         output: Output,
     ) -> None:
-        self.enabled = enabled
         self.knowledge = 0
         """Rises whenever what is known of some kernel changes."""
         self.summaries = 0
         """Rises whenever that is more than a proof."""
+        self._analyst = analyst
         self._membership = membership
         self._builds = builds
         self._now = clock
@@ -87,6 +85,10 @@ class Analysis:
         self._macros = Macros()
         self._surveying: list[_Study] = []
         """Those that wait for members' macros."""
+
+    @property
+    def enabled(self) -> bool:
+        return self._analyst.present
 
     @property
     def seconds(self) -> float:
@@ -112,7 +114,7 @@ class Analysis:
         study = self._studies.get(program)
         if study is None:
             study = self._studies[program] = _Study(program, kernels=dict.fromkeys(kernels, False))
-            if self.enabled and not program.usage.is_il:
+            if self._analyst.takes(program) and not program.usage.is_il:
                 self._analyse(study, None)
             else:
                 self._give_up(study)
@@ -129,11 +131,10 @@ class Analysis:
 
     def _analyse(self, study: _Study, macros: list[Values] | None) -> None:
         program, names = study.program, study.wanted
-        question = a.Analyse(program.id, program.recipe, macros, self._widths(), names)
-        self._ask(question, _Question(study, names))
+        self._ask(study, a.Analyse(program.id, program.recipe, macros, self._widths(), names))
 
     def _ask_for(self, study: _Study, names: tuple[str, ...]) -> None:
-        self._ask(a.Summarise(study.program.id, names), _Question(study, names))
+        self._ask(study, a.Summarise(study.program.id, names))
 
     def _widths(self) -> tuple[int, ...]:
         devices = [each.description for each in self._membership.members if each.description]
@@ -189,7 +190,7 @@ class Analysis:
     def discard(self, program: Program) -> None:
         """What is known of its kernels stays true, and a replay may yet use it."""
         if self._studies.pop(program, None) and self.enabled:
-            self._output.instructions.append(Ask(a.Discard(program.id)))
+            self._analyst.ask(a.Discard(program.id))
 
     # Members' own macros
 
@@ -231,6 +232,9 @@ class Analysis:
 
     def left(self, member: Member) -> None:
         self._macros.forget(member)
+        if isinstance(self._analyst, ServerAnalyst) and member is self._analyst.member:
+            self._analyst.member, self._analyst.deaths = None, 0
+            self._start_over(None)
         self._survey()
 
     # Proofs
@@ -263,7 +267,7 @@ class Analysis:
         named = filled(message, launch.aliases(), launch.values)
         assert isinstance(named, m.Launch)
         what = (kernel.name, named.arguments, named.offset, named.size, named.group, shares)
-        self._ask(a.Prove(kernel.program.id, *what), _Question(study, (), kernel, key, shares))
+        self._ask(study, a.Prove(kernel.program.id, *what), key)
 
     def refine(self, step: Step) -> None:
         """Ask, while the analyst has time, for proofs that would trim this step's next repeat.
@@ -278,39 +282,60 @@ class Analysis:
 
     # The analyst
 
-    def _ask(self, question: a.Question, about: _Question) -> None:
+    def _ask(
+        self, study: _Study, question: a.Analyse | a.Summarise | a.Prove, key: object = None
+    ) -> None:
         if not self._asked:
             self._busy_since = self._now()
-        self._asked.append(about)
-        self._output.instructions.append(Ask(question))
+        self._asked.append(_Question(study, question, key))
+        self._analyst.ask(question)
 
     def _is_current(self, study: _Study) -> bool:
         return self._studies.get(study.program) is study
+
+    def answered(self, member: Member, encoded: bytes | None) -> None:
+        """Take what a server's analyst has said."""
+        if not isinstance(self._analyst, ServerAnalyst) or member is not self._analyst.member:
+            raise m.ProtocolError("it sent an analysis that nobody asked for")
+        if encoded is None:
+            self._analyst.deaths += 1
+            self.died()
+            return
+        for answer in a.decode_answers(encoded):
+            if not self._asked:
+                raise m.ProtocolError("it sent an analysis that nobody asked for")
+            vet(self._asked[0].asked, answer, self._asked[0].study.program)
+            self.receive(answer)
 
     def receive(self, answer: a.Answer) -> None:
         question, now = self._asked.popleft(), self._now()
         self._output.record(Prepared(None, self._busy_since, now))
         self._busy_seconds += now - self._busy_since
         self._busy_since = now
-        study, kernel = question.study, question.kernel
+        study, asked = question.study, question.asked
         if not self._is_current(study):
             pass
         elif isinstance(answer, a.Wanted):
             study.macros = answer.names
             self._surveying.append(study)
-        elif isinstance(answer, a.Analysed):
-            self._take_summaries(study, question.names, answer)
-        elif kernel:
-            _keep(kernel.proofs, (question.key, question.shares), answer)
+        elif not isinstance(asked, a.Prove):
+            assert isinstance(answer, a.Analysed)
+            self._take_summaries(study, asked.kernels or (), answer)
+        else:
+            assert isinstance(answer, a.Proof)
+            kernel = study.program.kernels[asked.kernel]
+            _keep(kernel.proofs, (question.key, asked.shares), answer)
             self._explain(kernel.program, kernel.name, answer.obstacle)
-            if question.shares is not None and not kernel.accesses.get(question.key):
+            if asked.shares is not None and not kernel.accesses.get(question.key):
                 _keep(kernel.accesses, question.key, answer.whole)
                 self.knowledge += 1
         self._survey()
 
     def died(self) -> None:
         """The analyst has gone. The program that it was reading goes without a summary."""
-        culprit = self._asked[0].study if self._asked else None
+        self._start_over(self._asked[0].study if self._asked else None)
+
+    def _start_over(self, culprit: _Study | None) -> None:
         self._asked.clear()
         for study in list(self._studies.values()):
             self._void(study)

@@ -6,6 +6,7 @@ unless that is neither in use nor the quicker to build.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from typing import Protocol
 
@@ -13,14 +14,12 @@ from blake3 import blake3
 from msgspec import Struct
 
 from outboard.cl import constants as cl
-from outboard.coherence.blob import copy_of
-from outboard.config.limits import CRASHES, INLINE_BYTES, SOURCE_BYTES
+from outboard.config.limits import CRASHES, SOURCE_BYTES
 from outboard.engine.instructions import Finish, Output
 from outboard.engine.journal import Prepared
-from outboard.engine.member import Member, Source
+from outboard.engine.member import Member
 from outboard.engine.membership import Membership
 from outboard.protocol import messages as m
-from outboard.protocol.arena import Arena
 from outboard.work.commands import Ticket
 from outboard.work.program import Kernel, Program
 from outboard.work.promise import Promise
@@ -69,7 +68,6 @@ class Builds:
     def __init__(
         self,
         membership: Membership,
-        arena: Arena,
         cache: BuildCache | None,
         clock: Callable[[], float],
         output: Output,
@@ -86,7 +84,6 @@ class Builds:
         self.changes = 0
         """Rises whenever a member's answer is taken."""
         self._membership = membership
-        self._arena = arena
         self.cache = cache
         self._now = clock
         self._output = output
@@ -148,11 +145,7 @@ class Builds:
         if not member.building:
             self._paces[member].since = self._now()
         member.building.append(program.id)
-        if len(encoded) <= INLINE_BYTES:
-            member.outbox.append(m.Build(program.id, encoded))
-        else:
-            member.outbox.append(Source(program.id, copy_of(encoded, self._arena)))
-        member.urgent = True
+        member.post(partial(m.Build, program.id), encoded)
         if answer is None or not self.lazy:
             self._recall(program, member, key)
 

@@ -30,7 +30,6 @@ class Eligibility:
         output: Output,
     ) -> None:
         self.members = membership.members
-        self.analysing = analysis.enabled
         self.now = clock
         self.proof = analysis.proof
         self.waits = self.read_bytes = 0
@@ -41,6 +40,10 @@ class Eligibility:
         self._analysis = analysis
         self._lineage = lineage
         self._output = output
+
+    @property
+    def analysing(self) -> bool:
+        return self._analysis.enabled
 
     @property
     def journalling(self) -> bool:

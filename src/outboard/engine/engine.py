@@ -9,7 +9,7 @@ drives the engine lends it a clock, and gives it an `Alarm` once `alarm` has com
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -22,6 +22,7 @@ from outboard.config.limits import MIB
 from outboard.engine import events as e
 from outboard.engine.ahead import RunAhead
 from outboard.engine.analysis import Analysis
+from outboard.engine.analysts import OwnAnalyst, ServerAnalyst
 from outboard.engine.builds import BuildCache, Builds
 from outboard.engine.directory import Directory
 from outboard.engine.eligibility import Eligibility
@@ -65,7 +66,7 @@ class Engine:
         disk: Disk,
         patience: float = 10,
         lineage_bytes: int = 0,
-        analyst: bool = False,
+        analyst: Literal["own", "server"] | None = None,
         cache: BuildCache | None = None,
         admit: Admit = lambda *_: "",
         run_ahead: bool = True,
@@ -82,8 +83,10 @@ class Engine:
         self.lineage = lineage = Lineage(recording=bool(budget))
         self.directory = directory = Directory(members, arena, lineage)
         lazy = policy in ("auto", "energy") and len(members) > 1
-        self.builds = builds = Builds(pool, arena, cache, clock, out, lazy=lazy)
-        self.analysis = analysis = Analysis(analyst and pool.has_server, pool, builds, clock, out)
+        self.builds = builds = Builds(pool, cache, clock, out, lazy=lazy)
+        own = OwnAnalyst(analyst == "own" and pool.has_server, out)
+        asked = ServerAnalyst(members) if analyst == "server" else own
+        self.analysis = analysis = Analysis(asked, pool, builds, clock, out)
         self._eligible = eligible = Eligibility(pool, builds, analysis, lineage, clock, out)
         self.executor = Executor(
             directory, lineage, builds, analysis, eligible.prepare, budget, disk, clock, out
@@ -410,6 +413,8 @@ class Engine:
             case m.Macros():
                 self.output.record(Probed(member.index, self.now()))
                 self.analysis.probed(member, reply.values)
+            case m.Answers():
+                self.analysis.answered(member, reply.answers)
             case m.Printed():
                 self.executor.printed(member, reply)
             case m.Exhausted(wanted) if self._pooled:

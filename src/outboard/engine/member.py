@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -45,9 +46,9 @@ class Download(Struct):
 
 
 class Source(Struct):
-    """A Build whose recipe travels as a payload."""
+    """A command whose bytes travel as a payload."""
 
-    program: int
+    message: m.Command
     blob: Blob
 
 
@@ -140,6 +141,13 @@ class Member:
         uploads = sum(item.size for item in self.outbox if type(item) is Upload)
         return uploads + sum(item.blob.size for item in self.outbox if type(item) is Download)
 
+    def post(self, command: Callable[[bytes | None], m.Command], data: bytes) -> None:
+        """Queue a command that carries some bytes, to go out without waiting for a flush."""
+        small = len(data) <= INLINE_BYTES
+        item = command(data) if small else Source(command(None), copy_of(data, self._arena))
+        self.outbox.append(item)
+        self.urgent = True
+
     def frames(self) -> list[Frame]:
         """All that can be sent now: up to the window, or to bytes that have yet to arrive."""
         frames: list[Frame] = []
@@ -219,7 +227,7 @@ class Member:
             batch.append(m.Write(item.buffer.id, item.region, None))
             return self._lend(batch, blob, offset, item.size, 0, item)
         elif isinstance(item, Source):
-            batch.append(m.Build(item.program, None))
+            batch.append(item.message)
             return self._lend(batch, item.blob, 0, item.blob.size, 0, None)
         else:
             batch.append(item)

@@ -11,54 +11,16 @@ from typing import Any
 
 from outboard.cl import text
 from outboard.kernels import options
+from outboard.kernels.additions import ARGUMENTS, DEFINITIONS, PARAMETERS, PRELUDE, REPLACED
 from outboard.kernels.source import MAIN, Source
 from outboard.kernels.syntax import NotUnderstood
 from outboard.protocol.messages import Unit
 
-_PARAMETERS = "outboard_range outboard_offset, outboard_range outboard_size"
-_ARGUMENTS = "outboard_offset, outboard_size"
-_DEFINITIONS = f"""\
-typedef uint4 outboard_range;
-size_t outboard_pick(outboard_range outboard_v, uint outboard_d) {{
-    return outboard_d == 0 ? outboard_v.s0 : outboard_d == 1 ? outboard_v.s1
-        : outboard_d == 2 ? outboard_v.s2 : outboard_v.s3;
-}}
-size_t outboard_get_global_size(uint outboard_d, {_PARAMETERS}) {{
-    return outboard_pick(outboard_size, outboard_d);
-}}
-size_t outboard_get_global_offset(uint outboard_d, {_PARAMETERS}) {{
-    return outboard_pick(outboard_offset, outboard_d);
-}}
-size_t outboard_get_group_id(uint outboard_d, {_PARAMETERS}) {{
-    if (outboard_d > 2) return 0;
-    uint outboard_gap = get_global_offset(outboard_d) - outboard_pick(outboard_offset, outboard_d);
-    return get_group_id(outboard_d) + outboard_gap / (uint)get_local_size(outboard_d);
-}}
-size_t outboard_get_num_groups(uint outboard_d, {_PARAMETERS}) {{
-    if (outboard_d > 2) return 1;
-    return (uint)outboard_pick(outboard_size, outboard_d) / (uint)get_local_size(outboard_d);
-}}
-size_t outboard_get_global_linear_id({_PARAMETERS}) {{
-    return ((get_global_id(2) - outboard_offset.s2) * outboard_size.s1 + get_global_id(1)
-        - outboard_offset.s1) * outboard_size.s0 + get_global_id(0) - outboard_offset.s0;
-}}
-"""
-_REPLACED = frozenset(re.findall(r"size_t outboard_(get_\w+)", _DEFINITIONS))
-"""The functions whose answers a global offset alone would get wrong."""
-_PRELUDE = (
-    _DEFINITIONS
-    + "".join(
-        f"#undef {name}\n#define {name}(d) outboard_{name}(d, {_ARGUMENTS})\n"
-        for name in sorted(_REPLACED - {"get_global_linear_id"})
-    )
-    + "#undef get_global_linear_id\n"
-    + f"#define get_global_linear_id() outboard_get_global_linear_id({_ARGUMENTS})\n#line 1\n"
-)
-_OWN_DECLARATIONS = 2 + len(_REPLACED)
+_OWN_DECLARATIONS = 2 + len(REPLACED)
 
 _NAME = re.compile(r"\w+")
 _EMPTY_LIST = re.compile(rb"\(\s*(void\s*)?\Z")
-_ADDED = re.compile(rf"(, )?({_PARAMETERS}|{_ARGUMENTS})|\boutboard_(?=get_)|(?<=\()void(?=\))")
+_ADDED = re.compile(rf"(, )?({PARAMETERS}|{ARGUMENTS})|\boutboard_(?=get_)|(?<=\()void(?=\))")
 
 _Edit = tuple[str, int, str]
 """A file, the offset of a closing parenthesis in it, and what to add to that list."""
@@ -74,7 +36,7 @@ class Rewriting:
             self._mentions.setdefault(cursor.spelling, set()).update(_NAME.findall(body))
         self.extended: set[str] = set()
         """The names of the functions that take the whole range."""
-        wanted = set(_REPLACED)
+        wanted = set(REPLACED)
         while wanted := {
             name
             for name, mentioned in self._mentions.items()
@@ -94,7 +56,7 @@ class Rewriting:
             else:
                 files[file] = before + b", " + addition.encode() + after
         unit = Unit(
-            _PRELUDE.encode() + files[MAIN].removeprefix(text.BYTE_ORDER_MARK),
+            PRELUDE.encode() + files[MAIN].removeprefix(text.BYTE_ORDER_MARK),
             first.unit.options,
             {name: files[name] for name in first.unit.headers},
         )
@@ -113,13 +75,13 @@ class Rewriting:
             in_macro = not source.seems_plain(cursor.extent.end)
             last = list(cursor.get_arguments())[-1:]
             anchor = (last or [cursor])[0].location
-            yield *source.closing(anchor, spelled=in_macro, depth=len(last)), _PARAMETERS
+            yield *source.closing(anchor, spelled=in_macro, depth=len(last)), PARAMETERS
             for call in self._calls(cursor):
                 end = call.extent.end
                 if source.seems_plain(end):
-                    yield source.file_of(end), end.offset - 1, _ARGUMENTS
+                    yield source.file_of(end), end.offset - 1, ARGUMENTS
                 else:
-                    yield *source.closing(call.location, spelled=True, depth=0), _ARGUMENTS
+                    yield *source.closing(call.location, spelled=True, depth=0), ARGUMENTS
 
     def _calls(self, function: Any) -> Iterator[Any]:
         """Its calls of functions that take the whole range."""
@@ -129,7 +91,7 @@ class Rewriting:
                     yield cursor
 
     def _is_faithful(self, source: Source, unit: Unit) -> bool:
-        if not options.definitions(unit.options).keys().isdisjoint(_NAME.findall(_DEFINITIONS)):
+        if not options.definitions(unit.options).keys().isdisjoint(_NAME.findall(DEFINITIONS)):
             return False
         try:
             result = Source(unit, source.macros, source.address_bits)
@@ -139,7 +101,7 @@ class Rewriting:
         if [_ADDED.sub("", each) for each in before] != [_ADDED.sub("", each) for each in after]:
             return False
         # The arguments must have gone to each call that needs them, and nowhere else.
-        names = "|".join(map(re.escape, self.extended | _REPLACED))
+        names = "|".join(map(re.escape, self.extended | REPLACED))
         lists = re.compile(rf"\b(?:{names})\(")
         return all(
             len(lists.findall(source.printed(old))) == result.printed(new).count("outboard_size)")

@@ -235,6 +235,15 @@ class Repeat(Value, tag=11):
     """Whether each launch must be timed. Otherwise a quick one may be given an earlier time."""
 
 
+class Ask(Value, tag=15):
+    """Pass a list of `analysis.Question` to the member's analyst. It ends without waiting."""
+
+    deaths: int
+    """How many of the session's analysts the client knows to have died. If more have, the
+    questions are dropped."""
+    questions: bytes | None
+
+
 class Save(Value, tag=12):
     """Copy the session's state to a place that outlives its worker, before any later command runs.
 
@@ -256,7 +265,7 @@ class Restore(Value, tag=13):
 
 
 Command = (Allocate | Free | Write | Read | Copy | Fill | Build | Forget | Launch | Probe) | (
-    Save | Restore
+    Save | Restore | Ask
 )
 Request = Command | Step | Repeat
 
@@ -324,6 +333,12 @@ class Delayed(Value, tag=40):
     nanoseconds: int
 
 
+class Answers(Value, tag=41):
+    """A list of `analysis.Answer`, at any time after its `Ask`. None if the analyst has died."""
+
+    answers: bytes | None
+
+
 # Notices, about the member itself
 
 
@@ -374,7 +389,17 @@ class Resumed(Value, tag=27):
 
 
 Notice = Ready | Absent | Lost | Stalled | Resumed
-Reply = Done | Data | Built | Macros | Printed | Failed | Exhausted | Delayed | Link | Notice
+Reply = (
+    Done
+    | Data
+    | Built
+    | Macros
+    | Printed
+    | Failed
+    | Exhausted
+    | Delayed
+    | (Answers | Link | Notice)
+)
 
 encode = msgspec.msgpack.Encoder().encode
 decode_commands = msgspec.msgpack.Decoder(list[Request]).decode

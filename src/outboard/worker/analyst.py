@@ -14,13 +14,14 @@ from blake3 import blake3
 
 from outboard import kernels
 from outboard.config import paths, store
-from outboard.config.limits import ANALYSIS_SECONDS, MESSAGE_BYTES, MIB
+from outboard.config.limits import ANALYSIS_SECONDS, KIB, MESSAGE_BYTES, MIB
 from outboard.kernels.analyst import Analyst
 from outboard.protocol import analysis, messages
 from outboard.protocol.analysis import Analysed, Answer, Question, decode_questions
 from outboard.protocol.frames import Frame
 from outboard.protocol.messages import encode
 from outboard.transport import telemetry
+from outboard.transport.channel import Channel
 from outboard.transport.spawn import inherited_channel
 
 _STORED_BYTES = 64 * MIB
@@ -30,12 +31,16 @@ _CHECK_BYTES = 32
 
 
 def main(arguments: Sequence[str]) -> None:
+    serve(inherited_channel())
+
+
+def serve(channel: Channel) -> None:
     os.nice(5)
     telemetry.tell_processor_time()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     sys.setrecursionlimit(20_000)
     stored = StoredSummaries(paths.cache() / "summaries")
-    channel, analyst = inherited_channel(), Analyst(stored.get)
+    analyst = Analyst(stored.get)
     with suppress(EOFError, ConnectionError):
         while True:
             for frame in channel.receive(wait=True):
@@ -43,7 +48,7 @@ def main(arguments: Sequence[str]) -> None:
                     if (answer := answer_in_time(analyst, question, ANALYSIS_SECONDS)) is None:
                         continue
                     body = encode([answer])
-                    if len(body) > MESSAGE_BYTES:
+                    if len(body) > MESSAGE_BYTES - KIB:  # A server wraps it in a reply.
                         body = encode([analyst.give_up(question, "the answer is too large")])
                     # Before the answer: a program that has already ended still gains next time.
                     while analyst.learned:

@@ -116,6 +116,8 @@ def _rules(folder: Path, drivers: list[str]) -> Iterator[tuple[str | Path, int]]
     packages = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
     python = [sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", presence.PACKAGE, *packages]
     yield from ((path, _READ) for path in python)
+    yield sys.executable, _READ  # These two let it start an analyst.
+    yield os.path.dirname(presence.PACKAGE), _READ_FOLDER
     vendors = presence.original("OCL_ICD_VENDORS")
     if os.path.isdir(vendors):
         yield from ((path, _READ) for path in Path(vendors).glob("*.icd"))

@@ -21,6 +21,7 @@ from outboard.transport.channel import Channel
 from outboard.transport.spinning import Spinner
 from outboard.worker import compiler, reclaiming, transfers
 from outboard.worker.kernel import Kernel
+from outboard.worker.lent_analyst import LentAnalyst
 from outboard.worker.memory import Memory
 from outboard.worker.native import Native, Refusal, native
 from outboard.worker.output import Output
@@ -72,6 +73,8 @@ class Session:
         self._programs = Programs(self._memory, output, self._stopwatch)
         self._snapshots: Snapshots | None = None
         self._slots = Slots()
+        self._poll = select.poll()
+        self._analyst = LentAnalyst(self._poll)
         self._number = 0
         self._done = 0
         self._queued: list[Queued] = []
@@ -91,10 +94,11 @@ class Session:
             m.Probe: self._probe,
             m.Save: self._save,
             m.Restore: self._restore,
+            m.Ask: self._ask,
         }
 
     def serve(self) -> NoReturn:
-        spinner, poll = Spinner(), select.poll()
+        spinner, poll = Spinner(), self._poll
         poll.register(self._channel, select.POLLIN)
         if (file := self._channel.receive_file()) is not None:
             self._snapshots = Snapshots(file, self._memory)
@@ -107,6 +111,8 @@ class Session:
                 if index == 0 and self._queued and type(self._queued[-1].report) is m.Data:
                     self._settle(self._number)
             self._settle(self._number)
+            for answers in self._analyst.answers():
+                self._report([Queued(self._done, None, answers)], self._done)
             if not self._number and self._snapshots:
                 self._stand_by(self._snapshots, poll)
 
@@ -240,6 +246,9 @@ class Session:
             raise m.ProtocolError("only a server keeps snapshots")
         return self._snapshots
 
+    def _ask(self, command: m.Ask) -> None:
+        self._analyst.ask(command.deaths, command.questions or bytes(self._payload()))
+
     def _payload(self) -> memoryview:
         if self._frame is None or not self._frame.payload:
             raise m.ProtocolError("a message lacks its payload")
@@ -259,6 +268,9 @@ class Session:
             raise DeviceLost(reason)
         if isinstance(command, m.Build):
             self._answer(m.Built(command.program, status, reason))
+            return
+        if isinstance(command, m.Ask):
+            self._answer(self._analyst.died())
             return
         if status in _NO_MEMORY or (status == c.OUT_OF_RESOURCES and type(command) is m.Allocate):
             self._answer(m.Exhausted(self._memory.wanted))
