@@ -213,6 +213,8 @@ class RunAhead:
             return None
         self._looks = 0
         self._summarise(loop.turn)
+        if self._analysis.awaits(member):  # A new worker would never answer.
+            return None
         if not self._may_guess(loop):
             self._look_in = _RAREST_LOOK // 8
             return None

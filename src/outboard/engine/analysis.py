@@ -293,6 +293,10 @@ class Analysis:
     def _is_current(self, study: _Study) -> bool:
         return self._studies.get(study.program) is study
 
+    def awaits(self, member: Member) -> bool:
+        """Whether a server's analyst owes an answer."""
+        return bool(self._asked) and member is self._analyst.member
+
     def answered(self, member: Member, encoded: bytes | None) -> None:
         """Take what a server's analyst has said."""
         if not isinstance(self._analyst, ServerAnalyst) or member is not self._analyst.member:

@@ -17,6 +17,8 @@ from outboard.work.program import Program
 
 
 class OwnAnalyst:
+    member = None
+
     def __init__(self, present: bool, output: Output) -> None:
         self.present = present
         self._output = output

@@ -31,8 +31,9 @@ class LentAnalyst:
         self._deaths = 0
 
     def ask(self, deaths: int, questions: bytes) -> None:
-        if deaths != self._deaths:
+        if deaths < self._deaths:
             return
+        self._deaths = deaths  # This worker may have taken another's place.
         if not self._running:
             ours, theirs = socket.socketpair()
             with theirs:
