@@ -4,20 +4,24 @@ The client has PoCL on one core, and the server Intel's runtime on the other. Dr
 compiled kernels are warm. A first run begins with Outboard's caches empty. A later one keeps what
 the first has learned, but not the bytes that it sent. A ratio is `auto`'s time, less 0.2 s for its
 start, over the better of the other two. Tune nothing on the programs that are set aside.
+
+Times are kept in the folder, so an interrupted study goes on where it stopped.
 """
 
 import argparse
+import json
 import shutil
 import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from benchmarks.harness import ROOT, Command, Rig, parser, table
-from benchmarks.pairs import Pair, intel
+from benchmarks.pairs import POCL, Pair, intel
 from benchmarks.workloads import ENVIRONMENT, WORKLOADS
 from conformance.applications import APPLICATIONS, Application, Site, frames
 from conformance.comparison import device_name, homes
@@ -80,81 +84,84 @@ def runner(rig: Rig, name: str, policy: str, at: Path | None) -> Callable[..., f
     return run
 
 
-def _first_and_later(rig: Rig, run: Callable[..., float], link: str, repeats: int) -> list[float]:
-    pairs = []
-    for _ in range(repeats):
-        rig.forget()
-        first = run(link)
-        rig.settle()
-        for entry in rig.folder.glob("server/cache/tokens/*/content/*"):
-            entry.unlink()
-        shutil.rmtree(rig.folder / "client/cache/sent", ignore_errors=True)
-        pairs.append((first, run(link)))
-    return [median(times) for times in zip(*pairs, strict=True)]
+def _first_and_later(rig: Rig, run: Callable[..., float], link: str) -> list[float]:
+    rig.forget()
+    first = run(link)
+    rig.forget_content()
+    return [first, run(link)]
 
 
-def _times(rig: Rig, name: str, chosen: argparse.Namespace) -> dict[tuple[str, str], list[float]]:
-    """By policy and link."""
-    times = {}
-    for policy in ("local", "remote", "auto"):
-        run = runner(rig, name, policy, chosen.at)
-        if policy != "auto":
-            run("lan")  # For the driver's cache.
-        for link in chosen.links:
-            known = times.get((policy, chosen.links[0])) if policy == "local" else None
-            times[policy, link] = known or _first_and_later(rig, run, link, chosen.repeats)
-    return times
+class Study:
+    def __init__(self, rig: Rig, chosen: argparse.Namespace) -> None:
+        self._rig, self._chosen = rig, chosen
+        self._runner = cache(partial(runner, rig, at=chosen.at))
 
+    def warm(self, name: str, policy: str) -> None:
+        """Fill the caches of the driver that a fixed policy uses, and the program's own."""
+        if not (mark := self._path(name, policy, "warm")).exists():
+            self._runner(name, policy)("lan")
+            mark.touch()
 
-def _record(rig: Rig, name: str, server: str, chosen: argparse.Namespace) -> None:
-    """On each of the two drivers, as the client's own device."""
-    for side, env in (("client", {}), ("server", {"OUTBOARD_DEVICE": server})):
-        run = runner(rig, name, "local", chosen.at)
-        run("lan", **env)  # For the driver's cache.
-        rig.forget()
+    def times(self, name: str, policy: str, link: str) -> list[float]:
+        """Those of a first run and a later one."""
+        path = self._path(name, policy, "lan" if policy == "local" else link)
+        if not path.exists():
+            if policy != "auto":
+                self.warm(name, policy)
+            times = _first_and_later(self._rig, self._runner(name, policy), link)
+            path.write_text(json.dumps(times))
+        return json.loads(path.read_text())
+
+    def _path(self, *words: str) -> Path:
+        (folder := self._rig.folder / f"times.{self._chosen.server}").mkdir(exist_ok=True)
+        return folder / " ".join(words)
+
+    def record(self, name: str, side: str, device: str, into: Path) -> None:
+        """On one driver, as the client's own device."""
+        run = partial(self._runner(name, "local"), "lan", OUTBOARD_DEVICE=device)
+        run()  # For the driver's cache.
+        self._rig.forget()
         with tempfile.TemporaryDirectory() as folder:
-            run("lan", OUTBOARD_RECORD=folder, **env)
+            run(OUTBOARD_RECORD=folder)
             longest = max(Path(folder).iterdir(), key=lambda path: path.stat().st_size)
-            shutil.move(longest, chosen.record / f"{name}.{side}.recording")
+            shutil.move(longest, into / f"{name}.{side}.recording")
 
 
 def main() -> None:
     options = parser(__doc__, CORPUS)
     add = options.add_argument
-    add("--intel", metavar="PATH", help="Intel's runtime, or the name of another server device")
+    add("--server", default="intel", help="`intel`, `pocl` or, as `serve --device` takes it, a GPU")
+    add("--intel", metavar="LIBRARY", help="Intel's libintelocl.so")
     add("--at", type=Path, metavar="FOLDER", help="the built FluidX3D")
     add("--links", nargs="+", choices=["lan", "wifi", "lte"], default=["lan", "wifi", "lte"])
-    add("--only", choices=["tuned", "aside"], help="the programs to tune on, or the others")
-    add("--repeats", type=int, default=1, help="each time is the median of this many")
-    add("--folder", type=Path, default=ROOT / "build/corpus", help="for inputs and caches")
-    add("--record", type=Path, metavar="FOLDER", help="time nothing, but record for the simulator")
+    add("--folder", type=Path, default=ROOT / "build/corpus", help="for inputs, caches and times")
+    add("--record", type=Path, metavar="FOLDER", help="time nothing: record on the server's device")
     chosen = options.parse_args()
-    groups = {name: "aside" if name in SET_ASIDE else "tuned" for name in chosen.parts}
-    groups = {name: group for name, group in groups.items() if chosen.only in (None, group)}
+    device = intel(chosen.intel) if chosen.server == "intel" else chosen.server
     ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
 
-    def rows(rig: Rig) -> Iterator[list[object]]:
-        for name, group in groups.items():
-            times = _times(rig, name, chosen)
+    def rows(study: Study) -> Iterator[list[object]]:
+        for name in chosen.parts:
+            group = "set aside" if name in SET_ASIDE else "tuned on"
             for link in chosen.links:
-                for turn, run in enumerate(("first", "later")):
-                    local, remote, auto = (
-                        times[p, link][turn] for p in ("local", "remote", "auto")
-                    )
-                    ratios[group, run].append((auto - START_SECONDS) / min(local, remote))
-                    yield [name, group, link, run, local, remote, auto, ratios[group, run][-1]]
+                times = [study.times(name, each, link) for each in ("local", "remote", "auto")]
+                for run, *fixed, auto in zip(("first", "later"), *times, strict=True):
+                    ratio = (auto - START_SECONDS) / min(fixed)
+                    ratios[group, run].append(ratio)
+                    ratios["all", run].append(ratio)
+                    yield [name, link, run, *fixed, auto, ratio]
 
-    with Pair(chosen.folder.absolute(), intel(chosen.intel)) as rig:
+    with Pair(chosen.folder.absolute(), POCL if device == "pocl" else device) as rig:
+        study = Study(rig, chosen)
         if chosen.record:
             chosen.record.mkdir(parents=True, exist_ok=True)
-            for name in groups:
-                _record(rig, name, intel(chosen.intel), chosen)
+            for name in chosen.parts:
+                study.record(name, chosen.server, rig.device, chosen.record)
             return
         rig.greet()
-        head = "program; set; link; run; local, s; remote, s; auto, s; ratio"
-        table(head.split("; "), rows(rig))
-    summary = ([*key, len(each), geometric_mean(each), max(each)] for key, each in ratios.items())
-    table(["set", "run", "cases", "geometric mean of ratios", "worst"], summary)
+        table(["program", "link", "run", "local, s", "remote, s", "auto, s", "ratio"], rows(study))
+    summary = [[*key, len(each), geometric_mean(each), max(each)] for key, each in ratios.items()]
+    table(["programs", "run", "cases", "geometric mean of ratios", "worst"], sorted(summary))
 
 
 if __name__ == "__main__":

@@ -215,12 +215,17 @@ class Rig:
 
     def forget(self) -> None:
         """Empty the content cache and the client's caches. The server's compiler keeps its own."""
+        self.forget_content()
+        (self.folder / "client/cache/costs.msgpack").unlink(missing_ok=True)
+        for name in ("builds", "summaries"):
+            shutil.rmtree(self.folder / "client/cache" / name, ignore_errors=True)
+
+    def forget_content(self) -> None:
+        """Make the next run send its bytes again."""
         self.settle()
         for entry in self.folder.glob("server/cache/tokens/*/content/*"):
             entry.unlink()
-        (self.folder / "client/cache/costs.msgpack").unlink(missing_ok=True)
-        for name in ("sent", "builds"):
-            shutil.rmtree(self.folder / "client/cache" / name, ignore_errors=True)
+        shutil.rmtree(self.folder / "client/cache/sent", ignore_errors=True)
 
     def compile(self, source: Path, *flags: str) -> Path:
         program = self.folder / source.stem

@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.harness import ROOT, Command, Rig, Run
 from outboard.worker import presence
 
-_POCL = "Portable Computing Language"
+POCL = "Portable Computing Language"
 _ONE_THREAD = {"POCL_MAX_PTHREAD_COUNT": "1"}
 
 
@@ -24,17 +24,20 @@ class Pair(Rig):
     """PoCL on the client. The server has PoCL too, unless `device` names another driver."""
 
     def __init__(self, folder: Path, device: str = "") -> None:
-        serve = ["--device", device or _POCL]
-        super().__init__(serve, ["taskset", "-c", "1"], _ONE_THREAD, folder)
+        self.device = device or POCL
+        self._client_core, server_core = sorted(os.sched_getaffinity(0))[:2]
+        pinned = ["taskset", "-c", server_core]
+        super().__init__(["--device", self.device], pinned, _ONE_THREAD, folder)
 
     def run(
         self, command: Command, *arguments: Any, env: Mapping[str, str] = {}, **options: Any
     ) -> Run:
         """The program, its courier, its analyst and its local worker all share one core."""
-        variables = _ONE_THREAD | {"PYTHONPATH": str(ROOT), "OUTBOARD_DEVICE": _POCL, **env}
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        variables = _ONE_THREAD | {"PYTHONPATH": path, "OUTBOARD_DEVICE": POCL, **env}
         _ = self.link  # Its relay may use either core.
         cores = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {0})
+        os.sched_setaffinity(0, {self._client_core})
         try:
             return super().run(command, *arguments, env=variables, **options)
         finally:
