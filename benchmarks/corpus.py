@@ -5,29 +5,38 @@ compiled kernels are warm. A first run begins with Outboard's caches empty. A la
 the first has learned, but not the bytes that it sent. A ratio is `auto`'s time, less 0.2 s for its
 start, over the better of the other two. Tune nothing on the programs that are set aside.
 
+A `remote` run is ended once it has lost to `local`, and is then not tried on slower links.
 Times are kept in the folder, so an interrupted study goes on where it stopped.
 """
 
 import argparse
 import json
+import math
 import shutil
 import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from benchmarks.harness import ROOT, Command, Rig, parser, table
 from benchmarks.pairs import POCL, Pair, intel
-from benchmarks.workloads import ENVIRONMENT, WORKLOADS
+from benchmarks.workloads import ENVIRONMENT, PROGRAMS, WORKLOADS
 from conformance.applications import APPLICATIONS, Application, Site, frames
 from conformance.comparison import device_name, homes
 from conformance.suites import CHECKS
+from emulator.profiles import Profile
 
 START_SECONDS = 0.2
+LINKS = ["lan", "wifi", "lte"]
+POLICIES = ("local", "remote", "auto")
+
+_USELESS = Profile.steady(2, 2, 400)
+"""A link over which `auto` runs everything on the local device."""
 
 
 class Program(NamedTuple):
@@ -50,6 +59,11 @@ def _workload(name: str) -> Program:
     return Program(prepare, "output", ENVIRONMENT)
 
 
+def _shrinking(_: Rig, site: Site) -> Command:
+    frames(60, 1080, 1920).tofile(site.folder / "input")
+    return [sys.executable, PROGRAMS / "shrinking.py", 60]
+
+
 def _x264(_: Rig, site: Site) -> Command:
     frames(40, 540, 640).tofile(site.folder / "input")
     return ["x264", "--opencl", "--demuxer=raw", "--input-res=640x360", "-o", "output", "input"]
@@ -62,18 +76,25 @@ CORPUS = {
     "x264": Program(_x264, "output", {"OUTBOARD_TYPE": "gpu"}),
 }
 
+OURS = {"shrinking": Program(_shrinking, "output")}
+"""These count in no mean."""
+
 SET_ASIDE = ("boxtree", "fluidx3d", "lightgbm", "pyclesperanto", "reikna", "tinygrad")
 """Every third name, in alphabetical order."""
 
 
 def runner(rig: Rig, name: str, policy: str, at: Path | None) -> Callable[..., float]:
     """Prepares a program. The result runs it over a link, with more variables, and times it."""
-    program = CORPUS[name]
+    program = (CORPUS | OURS)[name]
     common = homes(rig) | program.env | {"OUTBOARD_PATIENCE": "600"}
     command = program.prepare(rig, Site(rig.folder, device_name(rig, policy, "lan"), at))
 
-    def run(link: str, **env: str) -> float:
-        seconds = rig.measure(command, policy, link, env=common | env).seconds
+    def run(link: Profile | str, limit: float = 600, **env: str) -> float:
+        """Infinite if it passes its limit."""
+        rig.settle()
+        if (done := rig.run(command, policy, link, env=common | env, limit=limit)).status is None:
+            return math.inf
+        seconds = done.checked().seconds
         if program.outputs:
             if not (written := list(rig.folder.glob(program.outputs))):
                 raise RuntimeError(f"{name} left no results under {policy}.")
@@ -84,32 +105,31 @@ def runner(rig: Rig, name: str, policy: str, at: Path | None) -> Callable[..., f
     return run
 
 
-def _first_and_later(rig: Rig, run: Callable[..., float], link: str) -> list[float]:
-    rig.forget()
-    first = run(link)
-    rig.forget_content()
-    return [first, run(link)]
-
-
 class Study:
     def __init__(self, rig: Rig, chosen: argparse.Namespace) -> None:
         self._rig, self._chosen = rig, chosen
         self._runner = cache(partial(runner, rig, at=chosen.at))
 
     def warm(self, name: str, policy: str) -> None:
-        """Fill the caches of the driver that a fixed policy uses, and the program's own."""
+        """Fill the drivers' caches and the program's own. Each policy has them compile anew."""
         if not (mark := self._path(name, policy, "warm")).exists():
-            self._runner(name, policy)("lan")
+            self._runner(name, policy)(_USELESS if policy == "auto" else "lan")
             mark.touch()
 
     def times(self, name: str, policy: str, link: str) -> list[float]:
         """Those of a first run and a later one."""
         path = self._path(name, policy, "lan" if policy == "local" else link)
         if not path.exists():
-            if policy != "auto":
-                self.warm(name, policy)
-            times = _first_and_later(self._rig, self._runner(name, policy), link)
-            path.write_text(json.dumps(times))
+            limit = max(self.times(name, "local", link)) if policy == "remote" else 600
+            faster = self._chosen.links[: self._chosen.links.index(link)]
+            if policy == "remote" and faster and min(self.times(name, policy, faster[-1])) > limit:
+                return [math.inf] * 2
+            self.warm(name, policy)
+            run = partial(self._runner(name, policy), link, limit)
+            self._rig.forget()
+            first = run()
+            self._rig.forget_content()
+            path.write_text(json.dumps([first, run() if first < math.inf else first]))
         return json.loads(path.read_text())
 
     def _path(self, *words: str) -> Path:
@@ -128,15 +148,17 @@ class Study:
 
 
 def main() -> None:
-    options = parser(__doc__, CORPUS)
+    options = parser(__doc__, CORPUS | OURS)
     add = options.add_argument
     add("--server", default="intel", help="`intel`, `pocl` or, as `serve --device` takes it, a GPU")
     add("--intel", metavar="LIBRARY", help="Intel's libintelocl.so")
     add("--at", type=Path, metavar="FOLDER", help="the built FluidX3D")
-    add("--links", nargs="+", choices=["lan", "wifi", "lte"], default=["lan", "wifi", "lte"])
+    add("--links", nargs="+", choices=LINKS, default=LINKS)
+    add("--warm", action="store_true", help="time nothing: only fill the caches")
     add("--folder", type=Path, default=ROOT / "build/corpus", help="for inputs, caches and times")
     add("--record", type=Path, metavar="FOLDER", help="time nothing: record on the server's device")
     chosen = options.parse_args()
+    chosen.links = sorted(chosen.links, key=LINKS.index)
     device = intel(chosen.intel) if chosen.server == "intel" else chosen.server
     ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
 
@@ -144,12 +166,19 @@ def main() -> None:
         for name in chosen.parts:
             group = "set aside" if name in SET_ASIDE else "tuned on"
             for link in chosen.links:
-                times = [study.times(name, each, link) for each in ("local", "remote", "auto")]
+                times = [study.times(name, each, link) for each in POLICIES]
                 for run, *fixed, auto in zip(("first", "later"), *times, strict=True):
                     ratio = (auto - START_SECONDS) / min(fixed)
-                    ratios[group, run].append(ratio)
-                    ratios["all", run].append(ratio)
-                    yield [name, link, run, *fixed, auto, ratio]
+                    for among in (group, "all") if name in CORPUS else ():
+                        ratios[among, run].append(ratio)
+                    yield [
+                        name,
+                        link,
+                        run,
+                        *[e if e < math.inf else "slower" for e in fixed],
+                        auto,
+                        ratio,
+                    ]
 
     with Pair(chosen.folder.absolute(), POCL if device == "pocl" else device) as rig:
         study = Study(rig, chosen)
@@ -159,6 +188,10 @@ def main() -> None:
                 study.record(name, chosen.server, rig.device, chosen.record)
             return
         rig.greet()
+        if chosen.warm:
+            for name, policy in product(chosen.parts, POLICIES):
+                study.warm(name, policy)
+            return
         table(["program", "link", "run", "local, s", "remote, s", "auto, s", "ratio"], rows(study))
     summary = [[*key, len(each), geometric_mean(each), max(each)] for key, each in ratios.items()]
     table(["programs", "run", "cases", "geometric mean of ratios", "worst"], sorted(summary))

@@ -1,6 +1,7 @@
 """Recorded programs under `auto`, in the simulator: against `local` and `remote`, and by ablation.
 
-Make the recordings with `python -m benchmarks.corpus --record FOLDER`. All times are modelled.
+Make the recordings with `python -m benchmarks.corpus --record FOLDER`, once with
+`--server pocl` and once for the server's device. All times are modelled.
 A ratio is `auto`'s time, less 0.2 s for its start, over the better of the other two.
 
 compare   each program on each link, in a first run and a later one
@@ -32,15 +33,15 @@ def _nothing(*_: object) -> None:
 
 
 RULES: dict[str, dict[str, Any]] = {
-    "moving a working set": {"working_sets.WorkingSet.charge": _nothing},
-    "the usual program, at a first step": {"homes.Homes._usual": _nothing},
-    "the last run's totals": {"working_sets.WorkingSet.remaining": _nothing},
-    "waiting for a better member": {"auto._WAIT_AGAIN": float("nan")},
+    "moving the working set": {"home.Home.charge": _nothing},
+    "the usual program, at a first step": {"forecast.Forecast.usual": _nothing},
+    "the last run's totals": {"forecast.Forecast.remaining": _nothing},
+    "waiting for a better member": {"home._LEAST_WAIT": float("inf")},
     "counting compiles": {"members.MemberModel.compile_seconds": 0},
-    "exploring": {"homes._EXPLORING": 0},
-    "steps away from home, and cuts": {"auto.Auto._away": _nothing},
-    "splitting": {"prospects.SPLIT_SECONDS": float("inf")},
-    "uploads ahead": {"prospects._PATIENT": 0},
+    "holding back untimed launches": {"auto.Auto._hold_untimed": _nothing},
+    "exploring": {"excursions.Excursions.afford": _nothing},
+    "steps away from home, and cuts": {"excursions.Excursions.choose": _nothing},
+    "splitting": {"prospects.split_gain": lambda *_: 0},
     "the trained model": {"observer.trained": lambda: UNTRAINED},
 }
 """What to replace in `outboard.planner`, to take each rule out."""
@@ -50,7 +51,7 @@ class Case(NamedTuple):
     folder: Path
     name: str
     server: str
-    """`server` for the server's own recording, or `client` for a device like the client's."""
+    """The device of its recording. The client's is `pocl`."""
     link: str
 
 
@@ -65,7 +66,7 @@ def _recorded(folder: Path, name: str, side: str) -> recorder.Recorded:
 
 @cache
 def _player(folder: Path, name: str) -> Player:
-    return Player(_recorded(folder, name, "client"))
+    return Player(_recorded(folder, name, "pocl"))
 
 
 def play(case: Case, policy: str, runs: int = 1) -> list[float]:
@@ -89,7 +90,7 @@ def play(case: Case, policy: str, runs: int = 1) -> list[float]:
 
 
 def _cases(chosen: argparse.Namespace) -> Iterator[Case]:
-    for path in sorted(chosen.folder.glob("*.client.recording")):
+    for path in sorted(chosen.folder.glob(f"*.{chosen.server}.recording")):
         name = path.name.partition(".")[0]
         if (name in SET_ASIDE) == chosen.aside and name in (chosen.only or [name]):
             yield from (Case(chosen.folder, name, chosen.server, link) for link in chosen.links)
@@ -139,7 +140,7 @@ def main() -> None:
     add("--links", nargs="+", choices=list(PROFILES), default=["lan", "wifi", "lte"])
     add("--only", nargs="+", metavar="PROGRAM")
     add("--aside", action="store_true", help="the programs that are set aside, and no others")
-    add("--server", choices=["server", "client"], default="server", help="whose device it has")
+    add("--server", default="intel", help="as it was named when it was recorded")
     chosen = options.parse_args()
     sys.setrecursionlimit(20_000)  # As the analyst's own process does.
     for part in chosen.parts:

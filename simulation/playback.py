@@ -24,6 +24,7 @@ from outboard.config.limits import ANALYSIS_SECONDS
 from outboard.driver import recorder as r
 from outboard.driver.loop import ANALYST
 from outboard.engine import events
+from outboard.engine.analysis import FIRST_SECONDS
 from outboard.kernels.analyst import Analyst
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
@@ -103,6 +104,7 @@ class _Play:
         self._densities: dict[int, float] = {}
         machines = [Machine(self._device(seat), seat.link) for seat in seats]
         self.world = world = World(machines, policy, lambda _: None, checked=False)
+        world.engine.analysis.first_seconds = FIRST_SECONDS
         world.loop.channels[ANALYST] = _TimedAnalyst(world.clock, self._answer)
 
     def pause(self, seconds: float) -> None:

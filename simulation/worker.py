@@ -142,6 +142,7 @@ class Worker:
                 if (kernel := (command.program, command.kernel)) not in self._launched:
                     self._launched.add(kernel)
                     untimed = self.device.specialising(command)
+                    replies += [m.Delayed(int(untimed * 1e9))] if untimed else []
                 try:
                     seconds, printed = self.device.launch(command, arguments)
                 except Stray:

@@ -62,6 +62,7 @@ class World:
         options = {"patience": patience, "lineage_bytes": lineage_bytes, "analyst": analyst}
         self.disk = Disk()
         self.engine = Engine(members, arena, policy, clock, disk=self.disk, **options)
+        self.engine.analysis.first_seconds = analysis_seconds
 
         def start(peer: int) -> Any:
             if peer == ANALYST:

@@ -1,116 +1,126 @@
 """Fit the planner's first guess to training/timings.csv, and write src/outboard/planner/model.json.
 
-With --measure, first time the training kernels again on the devices named.
+The fit leaves out the programs that the corpus sets aside, and is judged on those.
 """
 
 import argparse
 import csv
-import os
-import struct
-import subprocess
-import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from math import log
 from pathlib import Path
+from statistics import geometric_mean, median
+from typing import get_args
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import LeaveOneGroupOut
+from sklearn.linear_model import HuberRegressor
 
-from outboard.kernels.analyst import Analyst
+from benchmarks.corpus import SET_ASIDE
+from benchmarks.harness import table
+from outboard.driver import recorder
 from outboard.planner import guess
-from outboard.protocol import analysis
-from outboard.protocol import messages as m
-from training.measure import GROUP, ITEMS, SOURCE
+from outboard.planner.guess import Device, Family, Features, Model
+from outboard.protocol.messages import Launch
 
 TIMINGS = Path(__file__).with_name("timings.csv")
 
-_ITEM_NANOSECONDS = 0.3
-"""The first feature is the work-item itself, and no work-item is free."""
-
-Array = NDArray[np.float64]
+_TELLING_SECONDS = 20e-6
+"""A shorter launch is mostly the device's overhead."""
 
 
-def measure(devices: dict[str, str]) -> None:
-    lines = ["family,kernel,k,nanoseconds"]
-    for family, device in devices.items():
-        run = [sys.executable, "-m", "outboard", "run", "--policy", "local", "--"]
-        variables = os.environ | {"OUTBOARD_DEVICE": device}
-        rows = subprocess.check_output(
-            [*run, sys.executable, "-m", "training.measure"], env=variables, text=True
-        )
-        lines += [f"{family},{row}" for row in rows.split()]
-    TIMINGS.write_text("\n".join(lines) + "\n")
+class Row(msgspec.Struct):
+    """One kernel's launches of one shape, on one device."""
+
+    program: str
+    family: Family
+    cores: int
+    items: int
+    data: int
+    launches: int
+    seconds: float
+    """Their median."""
+
+    @property
+    def device(self) -> Device:
+        return Device("", self.family, self.cores)
+
+    @property
+    def features(self) -> Features:
+        return Features(self.items, self.data)
 
 
-def fit(counts: Array, seconds: Array) -> Array:
-    """Weights that are never negative, so that more work never seems to take less time.
-
-    Errors count as ratios, and large ones no more than in proportion: each round weighs a row by
-    its time and by how far off the last round was.
-    """
-    scale = seconds
-    for _ in range(30):
-        regression = LinearRegression(positive=True, fit_intercept=False)
-        weights: Array = regression.fit(counts / scale[:, None], seconds / scale).coef_
-        guessed = np.maximum(counts @ weights, seconds / 100)
-        scale = np.sqrt(scale * np.sqrt(guessed * (np.abs(guessed - seconds) + 0.2 * seconds)))
-    weights[0] = max(weights[0], _ITEM_NANOSECONDS)
-    return weights
+def recorded_rows(path: Path) -> Iterator[Row]:
+    recorded = recorder.read(path)
+    times = defaultdict(list)
+    for run in recorded.entries:
+        if isinstance(run, recorder.Run) and isinstance(run.command, Launch) and run.seconds:
+            launch = run.command
+            times[launch.program, launch.kernel, Features.of(launch)].append(run.seconds)
+    _, family, cores = Device.described("", recorded.device)
+    for (*_, features), seconds in times.items():
+        typical = float(f"{median(seconds):.3g}")
+        yield Row(path.name.partition(".")[0], family, int(cores), *features, len(seconds), typical)
 
 
-def train() -> tuple[guess.Model, dict[str, Array]]:
-    """The model, and for each family the factors by which it misses kernels left out of the fit."""
-    analyst = Analyst()
-    analyst.answer(analysis.Analyse(0, m.Recipe((m.Unit(SOURCE.encode(), ""),)), None))
-    buffers = [m.BufferArgument(n, 0, 4 * ITEMS) for n in range(2)]
+def read() -> list[Row]:
+    lines = csv.DictReader(TIMINGS.read_text().splitlines())
+    return msgspec.convert(list(lines), list[Row], strict=False)
 
-    def features(row: dict[str, str]) -> guess.Work:
-        arguments = (*buffers, struct.pack("<i", int(row["k"])))
-        proof = analyst.answer(
-            analysis.Prove(0, row["kernel"], arguments, None, (ITEMS,), (GROUP,), ())
-        )
-        assert isinstance(proof, analysis.Proof) and proof.work, row
-        return guess.features(proof.work)
 
-    timings = list(csv.DictReader(TIMINGS.read_text().splitlines()))
-    model, misses = guess.Model(1, {}, {}), {}
-    for family in sorted({row["family"] for row in timings}):
-        rows = [row for row in timings if row["family"] == family]
-        described = [features(row) for row in rows]
-        counts = np.array([list(each.values()) for each in described])
-        nanoseconds = np.array([int(row["nanoseconds"]) / ITEMS for row in rows])
-        weights = fit(counts, nanoseconds)
-        model.weights[family] = {
-            name: float(f"{w:.3g}e-9") if w > 1e-4 else 0
-            for name, w in zip(described[0], weights, strict=True)
-        }
-        model.usual[family] = float(f"{np.median(nanoseconds) * 1e-9:.3g}")
-        guessed = np.empty(len(rows))
-        for kept, left in LeaveOneGroupOut().split(counts, groups=[row["kernel"] for row in rows]):
-            guessed[left] = counts[left] @ fit(counts[kept], nanoseconds[kept])
-        for name, estimate in ((family, guessed), (f"{family}, untrained", np.median(nanoseconds))):
-            misses[name] = np.maximum(estimate / nanoseconds, nanoseconds / estimate)
-    return model, misses
+def speeds(rows: list[Row], family: Family) -> list[float]:
+    """For each program that ran on both: one of a family's cores, in scalar cores."""
+    totals: Counter[tuple[str, str]] = Counter()
+    for row in rows:
+        totals[row.program, row.family] += row.seconds * row.launches * row.cores
+    both = [name for name, kind in totals if kind == family and totals[name, "scalar"]]
+    return [totals[name, "scalar"] / totals[name, family] for name in both]
+
+
+def fit(rows: list[Row]) -> Model:
+    """A robust regression on logarithms, in which each program has an equal say."""
+    speed = {kind: geometric_mean(speeds(rows, kind)) for kind in get_args(Family)}
+    rows = [row for row in rows if row.seconds > _TELLING_SECONDS]
+    counts = Counter(row.program for row in rows)
+    regression = HuberRegressor(max_iter=1000).fit(
+        np.log([row.features for row in rows]),
+        [log(row.seconds * row.cores * speed[row.family]) for row in rows],
+        [1 / counts[row.program] for row in rows],
+    )
+    scale, *powers = (float(f"{n:.3g}") for n in (np.exp(regression.intercept_), *regression.coef_))
+    speed = {kind: round(each, 2) for kind, each in speed.items()}
+    return Model(guess.UNTRAINED.version, scale, tuple(powers), speed)
+
+
+def misses(model: Model, rows: list[Row], family: Family) -> tuple[float, float]:
+    """The median factor by which it misses a program's launches, and its speed on a family."""
+    factors = defaultdict(list)
+    for row in rows:
+        if row.family == family:
+            ratio = model.seconds(row.device, row.features) / row.seconds
+            factors[row.program].append(max(ratio, 1 / ratio))
+    ratios = [each / model.speeds[family] for each in speeds(rows, family)]
+    return median(map(median, factors.values())), median(max(each, 1 / each) for each in ratios)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--measure",
-        nargs=2,
-        metavar=("SCALAR", "VECTOR"),
-        help="as for OUTBOARD_DEVICE: PoCL, and a driver that vectorises",
-    )
-    if devices := parser.parse_args().measure:
-        measure(dict(zip(("scalar", "vector"), devices, strict=True)))
-    model, misses = train()
+    parser.add_argument("--recordings", type=Path, metavar="FOLDER", help="take timings from these")
+    if folder := parser.parse_args().recordings:
+        found = [row for path in sorted(folder.glob("*.recording")) for row in recorded_rows(path)]
+        lines = [Row.__struct_fields__, *map(msgspec.structs.astuple, found)]
+        TIMINGS.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+    rows = read()
+    model = fit([row for row in rows if row.program not in SET_ASIDE])
     guess.MODEL.write_bytes(msgspec.json.format(msgspec.json.encode(model)) + b"\n")
-    for name, factors in misses.items():
-        median, ninth = np.quantile(factors, [0.5, 0.9])
-        print(
-            f"{name}: off by {median:.2f}x in the median, and {ninth:.2f}x at the 90th percentile"
-        )
+    unseen = [row for row in rows if row.program in SET_ASIDE]
+    table(
+        ["family", "a launch's time", "the device's speed", "time, untrained", "speed, untrained"],
+        [
+            [kind, *misses(model, unseen, kind), *misses(guess.UNTRAINED, unseen, kind)]
+            for kind in get_args(Family)
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-SIZES = (128, 256, 512)
 GROUP = (64, 1)
 STEPS = [step / 20 for step in range(21)]
 

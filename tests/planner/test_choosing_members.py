@@ -52,15 +52,6 @@ def test_a_tenfold_drop_is_followed_within_three_launches_and_so_is_its_end():
     pool.verify()
 
 
-def test_a_new_link_is_probed_until_two_probes_agree_and_then_left_alone():
-    pool = Pool(0.05, 0.05, link=Profile.steady(20, 20, 5))
-    pool.world.sleep(1)
-    steady = pool.moved()
-    pool.world.sleep(30)
-    assert pool.moved() == steady < 100 * KIB
-    assert pool.auto.members[1].link.up == pytest.approx(2.5e6, rel=0.1)
-
-
 def test_a_link_that_was_never_good_is_noticed_when_it_improves():
     pool = Pool(0.05, 0.005, link=Profile.steady(0.5, 0.5, 5), size=256 * KIB)
     pool.frames(40)

@@ -1,15 +1,16 @@
 import sys
+from pathlib import Path
 
 import msgspec
-import numpy as np
 import pytest
 
+from benchmarks.corpus import SET_ASIDE
 from outboard.config import settings, store
 from outboard.driver import costs
 from outboard.planner import guess
 from outboard.planner.learned import VERSION, Estimator, Learned, Record, Sample
 from tests.planner.pools import Pool
-from training.__main__ import train
+from training import __main__ as training
 
 LAUNCH = """
 import sys, numpy, pyopencl as cl
@@ -22,31 +23,48 @@ print(result.sum(), "outboard.planner.auto" in sys.modules)
 """
 
 
-def test_training_beats_a_constant_on_unseen_kernels_and_gives_the_shipped_model():
-    model, misses = train()
-    work = {"int": 300, "float": 500, "load": 100, "branch": 100}
-    for family in ("scalar", "vector"):
-        assert np.median(misses[family]) < 0.6 * np.median(misses[f"{family}, untrained"])
-        device = guess.Device("", family, 1)
-        shipped = guess.trained().seconds(device, work, 1)
-        assert model.seconds(device, work, 1) == pytest.approx(shipped, rel=0.3)
+def test_training_gives_the_shipped_model_which_beats_none_on_programs_that_it_has_not_seen():
+    rows = training.read()
+    model = training.fit([row for row in rows if row.program not in SET_ASIDE])
+    unseen = [row for row in rows if row.program in SET_ASIDE]
+    shipped = guess.trained()
+    assert model.speeds == shipped.speeds
+    assert model.powers == pytest.approx(shipped.powers, abs=0.02)
+    for family in model.speeds:
+        trained, untrained = (training.misses(e, unseen, family) for e in (model, guess.UNTRAINED))
+        assert trained[0] < untrained[0]
 
 
 def test_one_timing_corrects_other_sizes_other_devices_and_other_kernels():
-    model, learned = guess.trained(), Learned()
-    estimator = Estimator(model, learned)
+    learned = Learned()
     phone, server = guess.Device("phone", "scalar", 1), guess.Device("server", "scalar", 8)
-    work = {"float": 100.0}
-    slow = 10 * model.seconds(phone, work, 1000)
+    alone = learned.record("alone")
+    alone.remember("", Sample(1000, {}, {"phone": (1, "scalar", 1)}))
+    larger = Sample(4000, {})
+    estimator = Estimator(guess.trained(), learned)
+    assert estimator.seconds(Record(), larger, phone) is None
+    assert estimator.seconds(alone, larger, phone) == 4
+    assert estimator.seconds(alone, larger, server) == 4 / 8
     for name in "abc":
-        learned.record(name).remember("", Sample(1000, work, {"phone": (slow, "scalar", 1)}))
-    larger = Sample(4000, work)
-    assert estimator.seconds(learned.record("a"), "new", larger, phone) == pytest.approx(4 * slow)
-    assert estimator.seconds(Record(), "new", larger, phone) == pytest.approx(4 * slow)
-    as_modelled = model.seconds(server, work, 4000)
-    assert estimator.seconds(learned.record("a"), "new", larger, server) == pytest.approx(
-        as_modelled
-    )
+        both = {"phone": (1, "scalar", 1), "server": (0.5, "scalar", 8)}
+        learned.record(name).remember("", Sample(1000, {}, both))
+    assert Estimator(guess.trained(), learned).seconds(alone, larger, server) == 4 / 2
+
+
+def test_costs_that_the_first_release_stored_open_whole_and_are_used():
+    path = Path(__file__).parents[1] / "config/stored_by_0.1.0/client/cache/costs.msgpack"
+    learned = store.read(path, Learned, VERSION)
+    old = msgspec.msgpack.decode(path.read_bytes())["value"]
+    kernels, links = msgspec.msgpack.decode(msgspec.msgpack.encode(learned))
+    assert [{name: record[:-1] for name, record in kernels.items()}, links] == old
+    for record in learned.kernels.values():
+        for sample in record.samples.values():
+            for key, (seconds, *kind) in sample.seconds.items():
+                device = guess.Device(key, *kind)
+                assert (
+                    Estimator(guess.trained(), learned).seconds(record, sample, device) == seconds
+                )
+    assert any(record.samples for record in learned.kernels.values())
 
 
 @pytest.fixture

@@ -7,10 +7,13 @@ def settle(pool, kernel="total"):
     return pool.timed(lambda: pool.world.finish(pool.launch(kernel, pool.out, pool.source)))
 
 
-def test_an_upload_that_a_loop_repays_is_made_once_and_delays_no_launch():
+def test_an_upload_that_a_loop_repays_is_made_once():
     pool = Pool(0.05, 0.002, link="drone", size=1024 * KIB)
-    times = [settle(pool) for _ in range(60)]
-    assert max(times) < 0.06  # The upload takes 1.7 s.
+    pool.redescribe(1, MAX_COMPUTE_UNITS=25)
+    times = [settle(pool) for _ in range(100)]
+    assert (
+        sum(times) < 2 * 1.7 + 100 * 0.012
+    )  # The upload takes 1.7 s, and at most as much is lost.
     assert max(times[-10:]) < 0.015
     assert pool.engine.members[1].uploaded < 1.2 * pool.size
     pool.verify()

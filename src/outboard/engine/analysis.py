@@ -27,6 +27,9 @@ _UNKNOWN = "the kernel has no summary"
 _UNPORTABLE = "its program may not be the same code on every member"
 _UNEVEN = a.Proof(None, obstacle="its work-groups are not all of one size")
 
+FIRST_SECONDS = 0.6
+"""About what the analyst's start, and its first summary and proof, take."""
+
 _PROOFS_KEPT = 256
 _CASUAL_QUESTIONS = 2
 """Questions that nobody waits for are dropped while this many are unanswered."""
@@ -42,6 +45,8 @@ class _Study(Struct, eq=False):
     """False if no summary will ever come."""
     obstacle: str = _UNKNOWN
     """Why its kernels that have no summary have none."""
+    sent: bool = False
+    """Whether there was an analyst to give it to."""
     kernels: dict[str, bool] = {}
     """Those that are wanted, each with whether its summary has come."""
     macros: tuple[str, ...] = ()
@@ -70,6 +75,7 @@ class Analysis:
         clock: Callable[[], float],
         output: Output,
     ) -> None:
+        self.first_seconds = FIRST_SECONDS
         self.knowledge = 0
         """Rises whenever what is known of some kernel changes."""
         self.summaries = 0
@@ -130,7 +136,7 @@ class Analysis:
         return study
 
     def _analyse(self, study: _Study, macros: list[Values] | None) -> None:
-        program, names = study.program, study.wanted
+        program, names, study.sent = study.program, study.wanted, True
         self._ask(study, a.Analyse(program.id, program.recipe, macros, self._widths(), names))
 
     def _ask_for(self, study: _Study, names: tuple[str, ...]) -> None:
@@ -225,7 +231,9 @@ class Analysis:
     def joined(self) -> None:
         """A summary that rests on members' macros or their width may not hold for a newcomer."""
         for study in list(self._studies.values()):
-            if study.macros or len(self._widths()) > 1:
+            if self.enabled and not study.sent:
+                del self._studies[study.program]
+            elif study.macros or len(self._widths()) > 1:
                 self._void(study)
                 self.discard(study.program)
                 self.check(study.program, *study.kernels)

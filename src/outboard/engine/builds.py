@@ -24,6 +24,9 @@ from outboard.work.commands import Ticket
 from outboard.work.program import Kernel, Program
 from outboard.work.promise import Promise
 
+_USUAL_SECONDS = 0.05
+"""For a build on a member that has yet to be given one."""
+
 
 class BuildCache(Protocol):
     """Successful builds from earlier runs, so that a known program need not wait for its own."""
@@ -186,6 +189,12 @@ class Builds:
         if not pace.count:
             return in_hand or None
         return max(pace.seconds / pace.count, (pace.seconds + in_hand) / (pace.count + 1))
+
+    def backlog(self, member: Member, more: int) -> float:
+        """Seconds until it has built what it was given, and so many more programs."""
+        in_hand = self._now() - self._paces[member].since if member.building else 0
+        each, count = self.seconds(member) or _USUAL_SECONDS, len(member.building) + more
+        return max(count * each - in_hand, in_hand / 2)
 
     def _accept(self, program: Program, member: Member, built: m.Built) -> None:
         self.changes += 1

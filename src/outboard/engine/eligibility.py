@@ -1,7 +1,7 @@
 """Which members may run a step. This is also the planner's view of the pool."""
 
-from collections.abc import Callable, Sequence
-from math import prod
+from collections.abc import Callable, Iterable, Sequence
+from math import inf, prod
 
 from outboard.coherence.buffer import Buffer
 from outboard.coherence.lineage import Lineage
@@ -42,10 +42,6 @@ class Eligibility:
         self._output = output
 
     @property
-    def analysing(self) -> bool:
-        return self._analysis.enabled
-
-    @property
     def journalling(self) -> bool:
         return self._output.journal is not None
 
@@ -55,10 +51,19 @@ class Eligibility:
 
     @property
     def analysis_seconds(self) -> float:
-        return self._analysis.seconds
+        analysis = self._analysis
+        return max(analysis.first_seconds, analysis.seconds) if analysis.enabled else inf
 
     def build_seconds(self, member: int) -> float | None:
         return self._builds.seconds(self.members[member])
+
+    def preparing_seconds(self, programs: Iterable[Program], member: int) -> float:
+        there, live = self.members[member], [each for each in programs if each in self._builds]
+        unbuilt = sum(not each.sent & there.bit for each in live)
+        tied = [each for each in live if not self._may_move(each, there)]
+        unchecked = sum(self._analysis.checked(each) is None for each in tied)
+        checking = self._analysis.first_seconds * (4 + unchecked) / 6 if unchecked else 0
+        return max(self._builds.backlog(there, unbuilt), checking)
 
     def summarised(self, kernel: Kernel) -> bool:
         return bool(self._analysis.summarised(kernel))
@@ -72,7 +77,7 @@ class Eligibility:
                 members = [each for each in members if self._takes(each, form)]
                 members = [each for each in members if self._keeps_promise(each, form)]
             for program in template.programs if len(self.members) > 1 else ():
-                if not self.analysing:
+                if not self._analysis.enabled:
                     self._analysis.check(program)
                 tied = [member for member in members if self._may_move(program, member)]
                 members = tied if program.pinned and program.last is not None else tied or members

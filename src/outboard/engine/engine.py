@@ -424,6 +424,7 @@ class Engine:
                 self.output.say(f"{member.name} could not run a command: {reply.reason}")
                 self._recovery.poison(min(reply.status, -1), [], [])
             case m.Delayed():
+                member.delayed += max(reply.nanoseconds, 0) * 1e-9
                 self.output.record(Delayed(member.index, reply.nanoseconds * 1e-9))
             case m.Link():
                 member.link = reply

@@ -154,8 +154,6 @@ class Executor:
                     self._prepare(kernels, members[member])
                 case p.BuildParts(program) if program.parts:
                     self._builds.build(program.parts, everywhere=True)
-                case p.Prefetch(member, effects):
-                    self.directory.make_valid(members[member], effects)
                 case p.Probe(member, size):
                     self.directory.probe(members[member], size, self._now().hex().encode())
 

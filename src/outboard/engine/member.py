@@ -79,6 +79,7 @@ class Member:
         """The least memory, in all, that it has lately refused to give."""
         self.uploaded = self.downloaded = 0
         self.repeats = Repeats()
+        self.delayed = 0.0
         self._arena = arena
         self.reset()
 
@@ -130,10 +131,6 @@ class Member:
     @property
     def idle(self) -> bool:
         return self.sent == self.done and not self.outbox
-
-    @property
-    def unfinished(self) -> int:
-        return sum(run.count - run.ended for run in self._runs())
 
     @property
     def queued(self) -> int:

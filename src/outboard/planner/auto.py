@@ -1,33 +1,32 @@
 """The planner of `auto` and `energy`.
 
-A step runs whole at its working set's home (`homes`). One that repeats may run elsewhere, or be cut
-(`cuts`). A long launch may be split (`splitting`). A plan is used again for as long as the step's
-repeats make a small share of its life so far, and only those that are reviewed are timed.
+A step runs whole at the working set's `home`. One that repeats may run elsewhere, or be cut
+(`excursions`). A long launch may be split (`splitting`). A plan is used again for as long as the
+step's repeats make a small share of its life so far, and only those that are reviewed are timed.
 """
 
-import math
 from itertools import count, groupby
 
-from outboard.planner import cuts, prospects
+from outboard.planner import prospects
 from outboard.planner.decision import Decision
-from outboard.planner.homes import Budget, Homes
+from outboard.planner.excursions import Excursions
+from outboard.planner.home import Home
 from outboard.planner.interface import (
     BuildParts,
     Cut,
     Plan,
     PoolView,
+    Prepare,
     Prove,
-    Request,
     Summarise,
     Wait,
     Whole,
 )
-from outboard.planner.learned import Learned
+from outboard.planner.learned import Estimator, Learned
 from outboard.planner.members import MemberModel
 from outboard.planner.objectives import TIME, Objective
 from outboard.planner.observer import Observer, record_name
-from outboard.planner.probing import Prober
-from outboard.planner.review import WORTH, Review
+from outboard.planner.review import SHORT_SECONDS, Review
 from outboard.planner.splitting import Splitter
 from outboard.work.program import Program
 from outboard.work.steps import Step
@@ -35,15 +34,14 @@ from outboard.work.steps import Step
 _AHEAD_SECONDS = 0.25
 """Work is committed no further ahead than this, so that plans rest on recent evidence."""
 
-_REUSE_SHARE, _REUSE_SECONDS = 1 / 8, 1.0
+_REUSE_SHARE, _REUSE_SECONDS = 1 / 8, (0.02, 1.0)
 _BLIND_LAUNCHES = 4
-"""A kernel that has never been timed is sent this many launches, and more over a long link."""
+_LAUNCH_SECONDS = 100e-6
+"""A kernel that has never been timed is sent so many launches, and enough more of this length to
+fill a round trip."""
 
 _PROOF_WAIT = 0.05
 """A launch waits for its proof for this share of what a split could gain."""
-
-_WAIT_AGAIN = 4
-"""A member that was waited for in vain is waited for again only for this many times the gain."""
 
 _WAIT = Plan(Wait())
 
@@ -51,38 +49,27 @@ _WAIT = Plan(Wait())
 class Auto:
     def __init__(self, pool: PoolView) -> None:
         self.members = [MemberModel(member) for member in pool.members]
-        self.observer = Observer(pool, self.members)
-        self.timed = self.observer.timed
         self._pool, self._now = pool, pool.now
-        self._probers = [Prober(model) for model in self.members]
-        self._budget = Budget(pool.now())
-        self._homes = Homes(pool, self._budget)
+        self._home = Home(pool, self.members)
+        self._observer = Observer(pool, self.members, self._home)
+        self._excursions = Excursions(self._home, self._observer)
+        self.timed, self.conclude = self._observer.timed, self._observer.conclude
         self._numbers = count()
         self._epoch = 0
         """Rises when no plan should be used again."""
-        self._waiting: tuple[Step | None, float] = (None, 0)
-        """The step that is being held back, and since when."""
-        self._unknown: tuple[Review, int, float] | None = None
+        self._held: tuple[Step | None, float] = (None, 0)
+        """The launch that is waiting for its proof, and since when."""
+        self._first: tuple[Review, int, float] | None = None
         """A kernel's first launch, its member, and when it will have proved long."""
 
     def begin(self, objective: Objective = TIME, learned: Learned | None = None) -> None:
         """Call before the first step."""
-        self.observer.objective = objective
-        self.observer.estimator.learned = learned = learned or Learned()
-        for model, prober in zip(self.members, self._probers, strict=True):
+        learned = learned or Learned()
+        self._observer.estimator = Estimator(self._observer.estimator.model, learned)
+        for model in self.members:
+            model.objective = objective
             if figures := learned.links.get(model.member.name):
                 model.link.recall(*figures)
-            if objective.radio:
-                prober.surveying.clear()
-
-    def conclude(self) -> Learned:
-        """What this run has added."""
-        links = {
-            model.member.name: (model.link.up, model.link.down, model.link.round_trip)
-            for model in self.members
-            if model.remote and model.link.measured
-        }
-        return Learned(self.observer.conclude(), links)
 
     # News
 
@@ -101,32 +88,23 @@ class Auto:
 
         By energy, all are asked for: a buffer that is sent needlessly costs more than they do.
         """
-        learned, saving = self.observer.estimator.learned, self.observer.objective.radio
+        learned, saving = self._observer.estimator.learned, self.members[0].objective.radio
         records = {k: learned.kernels.get(record_name(k)) for k in program.kernels.values()}
         wanted = [kernel for kernel, each in records.items() if saving or (each and each.parted)]
         return Plan(Wait(), [Summarise(kernel) for kernel in wanted])
 
     def idle(self) -> Plan:
-        if not (self._unknown or any(each.surveying for each in self._probers)):
-            return _WAIT
-        requests: list[Request] = []
-        now = self._now()
-        alarms = [prober.survey(requests, now) for prober in self._probers]
-        return Plan(Wait(min([*alarms, self._watch(requests, now)])), requests)
-
-    def _watch(self, requests: list[Request], now: float) -> float:
         """Have a first launch analysed while it runs, once it has proved long."""
-        if not self._unknown:
-            return math.inf
-        review, member, due = self._unknown
-        if now < due and not review.step.ended:
-            return due
-        self._unknown, (launch,) = None, review.launches
-        if launch and not review.step.ended:
-            gain = prospects.split_gain(review, launch, member, 2 * prospects.ANALYSIS_SECONDS)
-            if prospects.worth_analysing(self._pool, 2 * gain):
-                requests.append(Prove(review.step.commands[0], prospects.SHARES))
-        return math.inf
+        if not self._first:
+            return _WAIT
+        review, member, due = self._first
+        if self._now() < due and not review.step.ended:
+            return Plan(Wait(due))
+        self._first, (launch,) = None, review.launches
+        if review.step.ended or not launch:
+            return _WAIT
+        gain = prospects.split_gain(review, launch, member, due - review.now)
+        return Plan(Wait(), [Prove(review.step.commands[0], prospects.SHARES)] * bool(gain))
 
     # Planning
 
@@ -135,15 +113,11 @@ class Auto:
         given = None
         if parent and (outer := parent.template.plan) and step.place < len(outer.members):
             given = outer.members[step.place] if outer.members[step.place] in able else None
-        if self.observer.watched and given is None:
-            self.observer.look_back()
-        notes, situation = template.plan, (self._epoch, able, step.footprint, given)
-        if (
-            notes
-            and now < notes.until
-            and template.repeats < notes.limit
-            and situation == notes.situation
-        ):
+        if self._observer.watched and given is None:
+            self._observer.look_back()
+        notes, situation = template.plan, (able, step.footprint, given)
+        fresh = notes and now < notes.until and template.repeats < notes.limit
+        if fresh and notes.situation == (self._epoch, situation):
             return notes.plan  # type: ignore[no-any-return]
 
         for model in self.members:
@@ -151,40 +125,24 @@ class Auto:
             if model.queue(now) > _AHEAD_SECONDS and model.overloaded:
                 return _WAIT
         usable = [n for n in able if not self.members[n].stalled] or able
-        review = self.observer.review(step, usable, now)
+        review = self._observer.review(step, usable, now)
         review.notes.until = 0
         plan = self._place(review) if given is None else self._refine(review, given, "")
-        review.notes.situation = (self._epoch, *situation[1:])
+        review.notes.situation = (self._epoch, situation)
         return plan
 
-    def _since(self, review: Review) -> float:
-        """When a step was first held back."""
-        if self._waiting[0] is not review.step:
-            self._waiting = review.step, review.now
-        return self._waiting[1]
-
     def _place(self, review: Review) -> Plan:
-        working_set, since = review.working_set, self._since(review)
-        home = self._homes.choose(review)
-        if home.awaited is not None:
-            awaited = self.members[home.awaited]
-            if home.patience > _WAIT_AGAIN * awaited.waited and review.now < since + home.patience:
-                return Plan(Wait(since + home.patience), review.requests)
-            awaited.waited = max(awaited.waited, review.now - since)
-        for member in review.able:
-            self.members[member].waited = 0
-        if held := self._hold_untimed(review, home.member):
+        forecast, before = self._observer.forecast, self._home.member
+        ahead = forecast.remaining() or (forecast.usual(review.demand) if before is None else None)
+        home = self._home.choose(review, ahead)
+        if isinstance(home, Wait):
+            return Plan(home, review.requests)
+        self._epoch += home != before
+        reason = "its data was there" if home == before else "it was predicted to cost least there"
+        places = [home] * len(review.launches)
+        places, reason = self._excursions.choose(review, home, self._epoch) or (places, reason)
+        if held := self._hold_untimed(review, places):
             return held
-        if home.member != working_set.home:
-            self._epoch += working_set.home is not None
-            self._budget.spend(home.exploring)
-            working_set.move(home.member)
-        self._homes.latest = home.member
-
-        places, reason = [home.member] * len(review.launches), home.reason
-        known = review.step.template.repeats > 1 and review.timed_on(home.member)
-        if known and len(review.able) > 1 and (better := self._away(review, home.member)):
-            places, reason = better, "it cost least there, with what it takes from others"
         lengths, members = self._pieces(review, places)
         review.notes.members = members if len(members) > 1 else ()
         if len(members) == 1:
@@ -192,13 +150,13 @@ class Auto:
         self._conclude(review, sorted(set(members)), Plan(Cut(lengths)), reason)
         return Plan(Cut(lengths), review.requests)
 
-    def _hold_untimed(self, review: Review, member: int) -> Plan | None:
+    def _hold_untimed(self, review: Review, places: list[int]) -> Plan | None:
         """Keep back most of a long run of launches whose time is only a guess."""
-        model = self.members[member]
-        most = _BLIND_LAUNCHES + int(model.link.round_trip * model.remote * 1e4)
         sent: dict[object, int] = {}
         for index, launch in enumerate(review.launches):
+            model = self.members[places[index]]
             if launch and not launch.history.record.timed_on(model.device):
+                most = _BLIND_LAUNCHES + model.link.round_trip * model.remote / _LAUNCH_SECONDS
                 sent[launch.history] = sent.get(launch.history, launch.history.untimed) + 1
                 if sent[launch.history] > most and index:
                     review.notes.members = ()
@@ -207,58 +165,15 @@ class Auto:
                     return Plan(Wait(), review.requests)
         return None
 
-    def _away(self, review: Review, home: int) -> list[int] | None:
-        """Members for a repeating step's commands, if they are better not all at home."""
-        length, working_set, notes = len(review.launches), review.working_set, review.notes
-        prices = {n: working_set.price(n, review.demand) for n in review.able}
-        if prices[home] < prospects.SPLIT_SECONDS * review.objective.local:
-            return None
-        options = [
-            [n] * length for n in review.able if n == home or prices[n] < WORTH * prices[home]
-        ]
-        summarised = all(each is None or each.kernel.outline for each in review.launches)
-        if length > 1 and summarised and not self.members[review.able[0]].remote:
-            repeats = review.step.template.repeats
-            if (
-                not notes.cut
-                or repeats > 2 * notes.cut[0]
-                or notes.cut[1] != (self._epoch, review.able)
-            ):
-                server = min(review.able[1:], key=prices.__getitem__)
-                notes.cut = (
-                    repeats,
-                    (self._epoch, review.able),
-                    cuts.best_cut(review, home, review.able[0], server),
-                )
-            options += [notes.cut[2]] if notes.cut[2] else []
-        if len(options) == 1:
-            return None
-
-        def score(places: list[int]) -> float:
-            once = sum(review.compiling(n, review.histories) for n in set(places))
-            once += sum(self._homes.risk(review, n) for n in set(places) - {home})
-            queue = max(self.members[n].queue(review.now) for n in set(places))
-            if len(set(places)) == 1:
-                kept = [
-                    e for n, e in enumerate(review.step.effects) if n not in review.traffic.shared
-                ]
-                once += working_set.supplying(places[0], [(e.buffer, e.needs) for e in kept])
-            return cuts.steady_price(review, home, places) + once / review.horizon + queue
-
-        best = min(options, key=score)
-        return None if set(best) == {home} else best
-
     def _pieces(self, review: Review, places: list[int]) -> tuple[list[int], list[int]]:
         """Lengths and members. A launch that may be split is a piece by itself."""
-        if len(places) == 1:
-            return [1], places
         keys = []
         for index, (launch, member) in enumerate(zip(review.launches, places, strict=True)):
             alone = False
-            if launch and launch.seconds[member] >= prospects.SPLIT_SECONDS:
-                alone = prospects.seek_proof(self._pool, review, index, member)
+            if launch and len(places) > 1 and (seconds := launch.seconds[member]) >= SHORT_SECONDS:
+                alone = prospects.seek_proof(self._pool, review, index, member) > 0
                 if launch.workload.slabs > 1:
-                    alone = prospects.split_gain(review, launch, member, launch.seconds[member]) > 0
+                    alone = prospects.split_gain(review, launch, member, seconds) > 0
             keys.append((member, index if alone else -1))
         runs = [(len(list(run)), member) for (member, _), run in groupby(keys)]
         return [length for length, _ in runs], [member for _, member in runs]
@@ -266,35 +181,32 @@ class Auto:
     def _refine(self, review: Review, member: int, reason: str) -> Plan:
         """Run a step on a member, or split it. With no `reason`, it is a piece of a step."""
         launch, *rest = review.launches
-        if launch and not rest and launch.seconds[member] >= prospects.SPLIT_SECONDS:
-            coming = prospects.seek_proof(self._pool, review, 0, member)
-            until = self._since(review) + launch.gain * _PROOF_WAIT
-            if coming and launch.kernel.outline and review.now < until:
+        if launch and not rest and launch.seconds[member] >= SHORT_SECONDS:
+            gain = prospects.seek_proof(self._pool, review, 0, member)
+            if self._held[0] is not review.step:
+                self._held = review.step, review.now
+            until = self._held[1] + gain * _PROOF_WAIT
+            if launch.kernel.outline and review.now < until:
                 return Plan(Wait(until), review.requests)
             if plan := self._split(review, member, reason):
                 return plan
         return self._whole(review, member, reason)
 
     def _whole(self, review: Review, member: int, reason: str) -> Plan:
-        model, (launch, *rest) = self.members[member], review.launches
-        seconds = review.demand.compute[member]
-        taking = model.price(TIME, review.demand, review.working_set.compression[member])
-        if launch and not rest and not launch.history.record.samples and self._pool.analysing:
-            overheads = taking - seconds + 4 * model.compile_seconds + model.queue(review.now)
-            due = review.now + overheads + 2 * prospects.ANALYSIS_SECONDS
-            self._unknown = review, member, due
-        for each in review.launches:
-            if each and not each.history.record.timed_on(model.device):
-                each.history.untimed += 1
-        model.book(review.step, taking * (1 if model.member.idle else review.weight), review.now)
-        note, decision = (
-            self.observer.issue(review, member),
-            self._decide(review, member, reason),
-        )
+        model, (launch, *rest), now = self.members[member], review.launches, review.now
+        overhead = model.moving(review.demand.up, review.demand.down) + model.link.round_trip
+        if launch and not rest and not launch.history.record.samples:
+            long = max(self._pool.analysis_seconds / 2, 10 * SHORT_SECONDS)
+            due = now + model.queue(now) + overhead + 4 * model.compile_seconds + long
+            self._first = review, member, due
+        for each in filter(None, review.launches):
+            each.history.untimed += not each.history.record.timed_on(model.device)
+        taking = review.demand.compute[member] + overhead * review.demand.waits
+        model.book(review.step, taking * (1 if model.member.idle else review.weight), now)
+        note, decision = self._observer.issue(review, member), self._decide(review, member, reason)
         self._conclude(review, [member], Plan(Whole(member), decision=self._brief(reason)), reason)
-        return Plan(
-            Whole(member), review.requests, note, decision, bool(decision and decision.predicted)
-        )
+        followed = bool(decision and decision.predicted)
+        return Plan(Whole(member), review.requests, note, decision, followed)
 
     def _split(self, review: Review, member: int, reason: str) -> Plan | None:
         pool, (launch,), (command,) = self._pool, review.launches, review.step.commands
@@ -303,20 +215,20 @@ class Auto:
         if proof is None or workload.slabs < 2 or review.objective.radio:
             return None
         if len(review.able) < 2:
-            review.requests += self._homes.invite(review)
+            coming = [n for n in range(len(self.members)) if self._home.may_come(review, n)]
+            review.requests += [Prepare(review.kernels, n) for n in coming]
             return None
-        splitter = workload.splits = workload.splits or Splitter(proof)
-        risks = [self._homes.risk(review, model.index) for model in self.members]
-        choice = splitter.choose(review, member, self._budget, risks)
+        splitter = workload.splitter = workload.splitter or Splitter(proof, self._home)
+        choice = splitter.choose(review, member, self._excursions)
         runnable = choice.parted and pool.can_run_parts(command, proof, choice.members)
         if runnable is None:
             review.requests.append(BuildParts(launch.kernel.program))
         if not runnable:
             return None
-        backed = not self.members[review.able[0]].remote and pool.can_run_parts(
-            command, proof, review.able[:1]
+        local = [n for n in review.able if not self.members[n].remote]
+        split = splitter.split(
+            review, choice, backed=bool(local and pool.can_run_parts(command, proof, local))
         )
-        split = splitter.split(review, choice, backed=bool(backed))
         predicted, launch.history.record.parted = choice.best.seconds + choice.best.once, True
         for index in choice.members:
             self.members[index].book(review.step, predicted, review.now)
@@ -325,30 +237,34 @@ class Auto:
             if choice.lanes
             else "a split was quickest"
         )
-        note, decision = (
-            self.observer.issue(review, None),
-            self._decide(review, None, why, predicted),
-        )
+        note = self._observer.issue(review, None)
+        decision = self._decide(review, None, why, predicted)
         self._conclude(review, choice.members, None, reason)
         return Plan(split, review.requests, note, decision, bool(decision))
 
     def _conclude(self, review: Review, used: list[int], again: Plan | None, reason: str) -> None:
         """`again` is the plan for the step's next repeats."""
-        notes, repeats, now = review.notes, review.step.template.repeats, review.now
-        for member in used:
-            up, down = review.working_set.compression[member]
-            demand = review.demand
-            self.members[member].link.carry(
-                up if demand.up else None, down if demand.down else None
-            )
-            self._probers[member].surveying.clear()
-        if reason and repeats:
-            prospects.look_ahead(self._pool, review, used, self._probers)
-        self.observer.count(review, whole=bool(reason))
-        if again and not any(each.untimed for each in review.histories):
-            seconds = max(review.demand.compute[member] for member in used)
+        notes, repeats, now, demand = (
+            review.notes,
+            review.step.template.repeats,
+            review.now,
+            review.demand,
+        )
+        for model in [self.members[n] for n in used]:
+            up, down = model.compression
+            model.link.carry(up if demand.up else None, down if demand.down else None)
+        if reason:
+            self._observer.count(review)
+            if repeats:
+                prospects.look_ahead(self._pool, review, used)
+        notes.repeats, notes.stamps = repeats, review.traffic.stamps
+        if again and not any(each.history.untimed for each in review.kernels):
+            seconds = max(demand.compute[member] for member in used)
+            least = _REUSE_SECONDS[0] * (seconds < SHORT_SECONDS)
             notes.plan, notes.limit = again, repeats + _AHEAD_SECONDS / max(seconds, 1e-9)
-            notes.until = now + min((now - notes.began) * _REUSE_SHARE, _REUSE_SECONDS)
+            notes.until = now + min(
+                max((now - notes.began) * _REUSE_SHARE, least), _REUSE_SECONDS[1]
+            )
 
     # The journal
 
@@ -360,12 +276,13 @@ class Auto:
     ) -> Decision | None:
         if not self._pool.journalling or len(review.launches) > 1 or not reason:
             return self._brief(reason)
-        working_set, seconds, joules = review.working_set, {}, {}
+        demand, seconds, joules = review.demand, {}, {}
         for n in review.able:
             model, title = self.members[n], f"{self.members[n].member.name} alone"
-            seconds[title] = model.price(TIME, review.demand, working_set.compression[n])
+            seconds[title] = demand.compute[n] + demand.waits * model.link.round_trip
+            seconds[title] += model.moving(demand.up, demand.down)
             if review.objective.radio:
-                joules[title] = working_set.price(n, review.demand)
+                joules[title] = model.price(demand)
             else:
                 seconds[title] += review.supplying(n)
         own = "" if member is None else f"{self.members[member].member.name} alone"

@@ -1,67 +1,69 @@
-"""The first guess at how long a launch takes, from its operation counts and the device's kind.
+"""The first guess at how long a launch takes, from what is plain without reading its kernel.
 
-`python -m training` fits the model and writes `model.json`.
+`python -m training` fits the model to real programs' timings, and writes `model.json`.
 """
 
+from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from outboard.protocol.messages import Description
-
-Work = dict[str, float]
-"""Operations that one work-item runs, by kind. Empty if that is not known."""
+from outboard.cl import constants as cl
+from outboard.protocol import messages as m
 
 MODEL = Path(__file__).with_name("model.json")
 
-_GPU = 4
-_GPU_UNIT = 0.5
-"""A GPU's compute unit, in vectorising CPU cores. Each device's own timings soon replace this."""
+Family = Literal["scalar", "vector", "gpu"]
+"""A CPU is `scalar` if its compiler runs one work-item at a time, as PoCL's mostly does."""
 
 
 class Device(NamedTuple):
     key: str
     """What its timings are remembered under."""
-    family: str
-    """`scalar` for a compiler that runs one work-item at a time, else `vector`."""
+    family: Family
     cores: float
 
     @staticmethod
-    def described(member: str, description: Description | None) -> "Device":
+    def described(member: str, description: m.Description | None) -> "Device":
         info = description.info if description else {}
         units, kind = info.get("MAX_COMPUTE_UNITS"), info.get("TYPE")
         cores = min(max(units, 1), 1 << 20) if isinstance(units, int) else 1
         key = f"{member}, {info.get('NAME')}, {cores}"
-        if isinstance(kind, int) and kind & _GPU:
-            return Device(key, "vector", cores * _GPU_UNIT)
-        return Device(
-            key, "scalar" if "pocl" in str(info.get("VERSION")).lower() else "vector", cores
-        )
+        if isinstance(kind, int) and kind & cl.DEVICE_TYPE_GPU:
+            return Device(key, "gpu", cores)
+        pocl = "pocl" in str(info.get("VERSION")).lower()
+        return Device(key, "scalar" if pocl else "vector", cores)
+
+
+class Features(NamedTuple):
+    items: int
+    data: int
+    """The bytes of the launch's buffers and images."""
+
+    @staticmethod
+    def of(launch: m.Launch) -> "Features":
+        named = [e for e in launch.arguments if isinstance(e, m.BufferArgument | m.ImageArgument)]
+        return Features(max(prod(launch.size), 1), max(sum(e.end - e.start for e in named), 1))
 
 
 class Model(msgspec.Struct):
     version: int
-    weights: dict[str, dict[str, float]]
-    """For each family, one core's seconds for each of `features`."""
-    usual: dict[str, float]
-    """For each family, one core's seconds for a work-item of which nothing is known."""
+    scale: float
+    powers: tuple[float, float]
+    """One scalar core takes `scale` seconds, times each of the `Features` to its power."""
+    speeds: dict[Family, float]
+    """Of one core, or a GPU's compute unit, in scalar cores."""
 
-    def seconds(self, device: Device, work: Work, items: int) -> float:
-        weights = self.weights.get(device.family)
-        if work and weights:
-            each = sum(weights.get(name, 0) * count for name, count in features(work).items())
-        else:
-            each = self.usual[device.family]
-        return each * items / device.cores
+    def speed(self, device: Device) -> float:
+        return self.speeds[device.family] * device.cores
 
-
-UNTRAINED = Model(1, {}, {"scalar": 1e-7, "vector": 1e-7})
-"""Takes all work-items and all cores to be alike."""
+    def seconds(self, device: Device, features: Features) -> float:
+        return self.scale * float(prod(map(pow, features, self.powers))) / self.speed(device)
 
 
-def features(work: Work) -> Work:
-    return {"item": 1.0, **work}
+UNTRAINED = Model(2, 1e-7, (1, 0), {"scalar": 1, "vector": 1, "gpu": 1})
+"""Takes all work-items, and all cores, to be alike."""
 
 
 def trained() -> Model:

@@ -6,13 +6,13 @@ may run a step, and the proofs say how a launch may be split.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from typing import Any, Protocol
 
 from msgspec import Struct
 
-from outboard.coherence.buffer import Buffer, Effect
+from outboard.coherence.buffer import Buffer
 from outboard.coherence.region import Region
 from outboard.planner.decision import Decision
 from outboard.planner.schedule import Backup, Chunk, Schedule
@@ -45,6 +45,10 @@ class MemberView(Protocol):
     description: m.Description | None
     link: m.Link
     sessions: int
+    guessing: bool
+    """Whether it is running a loop's steps ahead of the program."""
+    delayed: float
+    """The seconds, in all, for which its launches have waited for the device to begin them."""
 
     @property
     def ready(self) -> bool: ...
@@ -53,20 +57,12 @@ class MemberView(Protocol):
     def idle(self) -> bool:
         """Whether it has done all that it was given."""
 
-    @property
-    def unfinished(self) -> int:
-        """The launches and copies that it has been given and has not ended."""
-
 
 class PoolView(Protocol):
     """Members are named by their index. The local one, if there is one, is the first."""
 
     @property
     def members(self) -> Sequence[MemberView]: ...
-
-    @property
-    def analysing(self) -> bool:
-        """Whether there is an analyst."""
 
     @property
     def journalling(self) -> bool:
@@ -86,7 +82,7 @@ class PoolView(Protocol):
 
     @property
     def analysis_seconds(self) -> float:
-        """How long the analyst has been busy."""
+        """What one more summary may cost the client. Infinite if there is no analyst."""
 
     def now(self) -> float: ...
 
@@ -94,6 +90,9 @@ class PoolView(Protocol):
 
     def build_seconds(self, member: int) -> float | None:
         """What a program's build has taken there on average, if it has been given any."""
+
+    def preparing_seconds(self, programs: Iterable[Program], member: int) -> float:
+        """Until it could run these programs, after the builds that it has been given already."""
 
     def unsettled(self, step: Step) -> bool:
         """Whether a member that the policy needs has yet to join, or to build a step's programs."""
@@ -172,13 +171,6 @@ class BuildParts(Struct, frozen=True):
     program: Program
 
 
-class Prefetch(Struct, frozen=True):
-    """Send a member the bytes that these effects need."""
-
-    member: int
-    effects: tuple[Effect, ...]
-
-
 class Probe(Struct, frozen=True):
     """Measure a link: send it so many bytes of noise and fetch them, or with 0 a small message."""
 
@@ -186,7 +178,7 @@ class Probe(Struct, frozen=True):
     size: int
 
 
-Request = Prove | Summarise | Prepare | BuildParts | Prefetch | Probe
+Request = Prove | Summarise | Prepare | BuildParts | Probe
 
 
 class Plan(Struct, frozen=True):

@@ -1,13 +1,13 @@
 """What real launches have taught, in the form in which it is kept between runs."""
 
 import math
-from functools import cached_property
+from collections import defaultdict
 from itertools import permutations
 from typing import Annotated, TypeVar
 
 import msgspec
 
-from outboard.planner.guess import Device, Model
+from outboard.planner.guess import Device, Family, Model
 
 VERSION = 1
 
@@ -23,7 +23,7 @@ _SAMPLES = 8
 _EVIDENCE = 16
 """So many of the latest kernels say how far a device is from the model."""
 
-_TELLING_SECONDS = 50e-6
+_TELLING_SECONDS = 0.001
 """A shorter launch says little about a device's speed."""
 
 
@@ -32,12 +32,13 @@ class Sample(msgspec.Struct, array_like=True):
 
     items: Annotated[int, msgspec.Meta(ge=1)]
     work: dict[str, Amount]
-    seconds: dict[str, tuple[Positive, str, Positive]] = {}
+    """One work-item's operations by kind, if a proof has counted them."""
+    seconds: dict[str, tuple[Positive, Family, Positive]] = {}
     """By device key: the seconds, and the rest of that `Device`."""
 
 
 class Totals(msgspec.Struct, array_like=True):
-    """What a working set asked for in a whole run, wherever it ran."""
+    """What a whole run asked of the members, wherever it ran."""
 
     launches: Count
     compute: dict[str, Amount]
@@ -65,7 +66,7 @@ class Record(msgspec.Struct, array_like=True):
     parted: bool = False
     """Whether it has run in parts, which drivers compile for once."""
     totals: Totals | None = None
-    """Those of its working set, in the last run."""
+    """Those of the last run that launched it."""
 
     def remember(self, name: str, sample: Sample) -> None:
         _newest(self.samples, name, sample, _SAMPLES)
@@ -92,71 +93,49 @@ class Learned(msgspec.Struct, array_like=True):
             _newest(self.links, server, link, _KERNELS)
 
 
-_Errors = dict[tuple[str, str], dict[int, float]]
-"""By a device and another, or "" for none: the logarithm of the model's error on each kernel."""
-
-
 class Estimator:
-    """The model's guess, corrected by the nearest evidence that there is."""
+    """The nearest evidence that there is, with the model to bridge the gap."""
 
     def __init__(self, model: Model, learned: Learned) -> None:
         self.model = model
         self.learned = learned
+        self._errors: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+        """For two devices and each kernel, how much slower the first was than the model had it."""
+        for record in list(learned.kernels.values())[-4 * _EVIDENCE :]:
+            for sample in record.samples.values():
+                self.compare(record, sample)
 
-    def seconds(self, record: Record, name: str, launch: Sample, device: Device) -> float:
-        nearest = sorted(record.samples.items(), key=lambda each: each[0] == name)[::-1]
-        for _, sample in nearest:
-            if device.key in sample.seconds:
-                return self._scaled(sample, device.key, launch, device)
-        for _, sample in nearest:
-            for key in sample.seconds:
-                apart = self._apart(device.key, key, record)
-                return self._scaled(sample, key, launch, device) * apart
-        guess = self.model.seconds(device, launch.work, launch.items)
-        return guess * self._error(device.key, "", record)
-
-    def remember(self, record: Record, name: str, sample: Sample) -> None:
-        record.remember(name, sample)
-        self._weigh(self._errors, record, sample)
-
-    def _scaled(self, sample: Sample, key: str, launch: Sample, device: Device) -> float:
+    def seconds(self, record: Record, launch: Sample, device: Device) -> float | None:
+        """None if the kernel has never been timed."""
+        nearest = [launch, *reversed(record.samples.values())]
+        timed = [(sample, key) for sample in nearest for key in sample.seconds]
+        if not timed:
+            return None
+        sample, key = next((each for each in timed if each[1] == device.key), timed[0])
         seconds, family, cores = sample.seconds[key]
-        before = self.model.seconds(
-            Device(key, family, cores), sample.work or launch.work, sample.items
-        )
-        now = self.model.seconds(device, launch.work or sample.work, launch.items)
-        return seconds * now / before
+        if sample.work and launch.work:
+            seconds *= (1 + sum(launch.work.values())) / (1 + sum(sample.work.values()))
+        seconds *= launch.items / sample.items
+        return seconds * self.ratio(device, Device(key, family, cores))
 
-    def _apart(self, one: str, other: str, without: Record) -> float:
-        """How much slower one device is beside another than the model has it."""
-        if (one, other) in self._errors:
-            return self._error(one, other, without)
-        return self._error(one, "", without) / self._error(other, "", without)
+    def ratio(self, one: Device, other: Device) -> float:
+        """How many times as long one device takes as another. The model has a vote too."""
+        errors = sorted([1.0, *self._errors[one.key, other.key].values()])
+        median = math.sqrt(errors[len(errors) // 2] * errors[(len(errors) - 1) // 2])
+        return median * self.model.speed(other) / self.model.speed(one)
 
-    def _error(self, device: str, beside: str, without: Record) -> float:
-        """The median over other kernels. The model has a vote too."""
-        known = self._errors.get((device, beside), {})
-        errors = sorted([0.0, *[error for key, error in known.items() if key != id(without)]])
-        return math.exp((errors[len(errors) // 2] + errors[(len(errors) - 1) // 2]) / 2)
+    def compared(self, one: Device, other: Device) -> int:
+        """How many kernels have been timed on both."""
+        return len(self._errors[one.key, other.key])
 
-    @cached_property
-    def _errors(self) -> _Errors:
-        errors: _Errors = {}
-        for record in list(self.learned.kernels.values())[-4 * _EVIDENCE :]:
-            for sample in list(record.samples.values())[-1:]:
-                self._weigh(errors, record, sample)
-        return errors
-
-    def _weigh(self, errors: _Errors, record: Record, sample: Sample) -> None:
-        if max([0, *[each[0] for each in sample.seconds.values()]]) < _TELLING_SECONDS:
-            return
-        logs = {"": 0.0} if sample.work else {}
-        for key, (seconds, *kind) in sample.seconds.items():
-            guess = self.model.seconds(Device(key, *kind), sample.work, sample.items)  # type: ignore[arg-type]
-            logs[key] = math.log(seconds / guess)
-        for one, other in permutations(logs, 2):
-            error = logs[one] - logs[other]
-            _newest(errors.setdefault((one, other), {}), id(record), error, _EVIDENCE)
+    def compare(self, record: Record, sample: Sample) -> None:
+        work = {
+            key: seconds * self.model.speed(Device(key, family, cores))
+            for key, (seconds, family, cores) in sample.seconds.items()
+        }
+        for one, other in permutations(work, 2):
+            if max(sample.seconds[one][0], sample.seconds[other][0]) > _TELLING_SECONDS:
+                _newest(self._errors[one, other], id(record), work[one] / work[other], _EVIDENCE)
 
 
 def _newest(table: dict[K, T], key: K, value: T, most: int) -> None:

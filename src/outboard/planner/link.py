@@ -23,7 +23,7 @@ _EVIDENCE_BYTES = 4 * KIB
 
 
 class Compression:
-    """Bytes on the wire for each byte that one working set moves in one direction."""
+    """Bytes on the wire for each byte that a program moves in one direction."""
 
     __slots__ = ("_plain", "_wire", "known", "ratio")
 

@@ -1,116 +1,112 @@
-"""Work in the background that may open a better plan: analysis, uploads ahead, and probes.
+"""Work in the background that may open a better plan: analysis, and probes of a link.
 
 Each is asked for only where the plan that it opens would be clearly better than the present one.
 """
 
+import math
+
 from msgspec.structs import replace
 
-from outboard.planner.interface import PoolView, Prefetch, Prove, Summarise
+from outboard.config.limits import KIB
+from outboard.planner.interface import PoolView, Probe, Prove, Summarise
 from outboard.planner.link import Compression
-from outboard.planner.members import Demand
-from outboard.planner.probing import Prober
-from outboard.planner.review import WORTH, Launch, Review
+from outboard.planner.members import Demand, MemberModel
+from outboard.planner.review import SHORT_SECONDS, WORTH, Launch, Review
 
 SLABS = 128
 SHARES = (1 / SLABS,) * SLABS
 
-SPLIT_SECONDS = 0.003
-"""A shorter launch is never split."""
+_PROOF_SECONDS = 0.03
 
-ANALYSIS_SECONDS = 0.03
-_ANALYSIS_FACTOR = 4
-"""A kernel is analysed once that might have saved this much, plus so many times what the analyst
-has cost so far."""
-
-_PATIENT = 8
-"""An upload that delays nothing may take this many horizons to repay."""
-
+_PROBE_SECONDS, _PROBE_BYTES = 0.005, (16 * KIB, 128 * KIB)
+_PROBE_PAUSE = (0.25, 30.0)
+"""Between these, probes pause for an eighth of the time since the link last changed."""
 _PROBE_ENERGY = 0.01
+"""Probes may use this share of what the local device would."""
 
 
 def split_gain(review: Review, launch: Launch, member: int, seconds: float) -> float:
-    """The most that a split could save of a launch which takes so long on its member."""
-    if seconds < SPLIT_SECONDS or review.objective.radio:
+    """About what a split could save of a launch which takes so long on its member."""
+    if seconds < SHORT_SECONDS or review.objective.radio:
         return 0
-    scale, demand = seconds / launch.seconds[member], review.demand
-    alone = Demand([each * scale for each in launch.seconds])
-    if len(review.launches) == 1:
-        alone = replace(demand, compute=alone.compute)
-    moving = review.working_set.transfer(member, alone.up, alone.down)
-    gain, seconds = min(moving, seconds), seconds + moving
+    demand, traffic = review.demand, review.traffic
+    alone = Demand([each * seconds / launch.seconds[member] for each in launch.seconds])
+    gain = 0.0
+    if len(review.launches) == 1:  # In pieces, its transfers would overlap its compute.
+        moving = review.members[member].moving(demand.up, demand.down)
+        gain, seconds = min(moving, seconds) * review.members[member].remote, seconds + moving
+        alone.up = demand.up + sum(traffic.shared.values())
+        alone.down = demand.down + sum(traffic.passed.values())
+    else:  # The launches around it want all of its bytes in one place.
+        alone.up = alone.down = launch.workload.features.data / 2
     for other in review.members:
         if other.index != member and other.member.ready:
-            there = review.optimistic(other.index, replace(alone, waits=0))
-            delay = other.link.round_trip * demand.waits
+            far = other if other.remote else review.members[member]
+            up, _, down = review.optimism(far.index)
+            there = max(alone.compute[other.index], far.moving(alone.up * up, alone.down * down))
+            delay = far.link.round_trip * demand.waits
             gain = max(gain, (seconds - delay) * seconds / (seconds + there))
     return gain if gain > (1 - WORTH) * seconds else 0
 
 
-def worth_analysing(pool: PoolView, prospect: float) -> bool:
-    return prospect >= ANALYSIS_SECONDS + _ANALYSIS_FACTOR * pool.analysis_seconds
-
-
-def seek_proof(pool: PoolView, review: Review, index: int, member: int) -> bool:
-    """Take up a long launch's proof, or ask for it. True if it is on its way."""
+def seek_proof(pool: PoolView, review: Review, index: int, member: int) -> float:
+    """Take up a long launch's proof, or ask for it. Returns what one on its way might save."""
     launch, command = review.launches[index], review.step.commands[index]
-    if not (launch and pool.analysing) or launch.workload.proof:
-        return False
-    workload, history, outline = launch.workload, launch.history, launch.kernel.outline
+    if not launch or launch.workload.proof:
+        return 0
+    outline = launch.kernel.outline
     if outline and (proof := pool.proof(command, SHARES)):
-        workload.learn(proof)
-        return False
-    launch.gain = split_gain(review, launch, member, launch.seconds[member])
-    seen, workload.seen = workload.seen, True
-    if not launch.gain or (pool.summarised(launch.kernel) and not outline):
-        return False
-    if outline:
-        wanted = not outline.obstacle and (seen or launch.gain >= ANALYSIS_SECONDS)
-    else:
-        ahead = sum(each.gain for each in review.launches if each and each.history is history)
-        wanted = history.record.parted or worth_analysing(pool, history.prospect + ahead)
-    if wanted:
-        review.requests.append(Prove(command, SHARES, urgent=launch.gain >= ANALYSIS_SECONDS))
-    return wanted
+        launch.workload.learn(proof)
+        return 0
+    if pool.summarised(launch.kernel) and (not outline or outline.obstacle):
+        return 0
+    gain = split_gain(review, launch, member, launch.seconds[member])
+    alike = sum(each is not None and each.workload is launch.workload for each in review.launches)
+    price = _PROOF_SECONDS if outline or launch.history.record.parted else pool.analysis_seconds
+    if not launch.history.record.samples or gain * alike * review.horizon < price:
+        return 0
+    review.requests.append(Prove(command, SHARES, urgent=gain >= _PROOF_SECONDS))
+    return gain
 
 
-def look_ahead(pool: PoolView, review: Review, used: list[int], probers: list[Prober]) -> None:
+def look_ahead(pool: PoolView, review: Review, used: list[int]) -> None:
     """For a step that repeats, and is going to the members `used`."""
-    working_set, demand, traffic = review.working_set, review.demand, review.traffic
-    paid = min(working_set.price(member, demand) for member in used)
-    splittable = review.divisible(used[0])
-
-    def gain(price: float) -> float:
-        price = price * paid / (price + paid) if splittable and paid else price
-        return paid - price if price < WORTH * paid else 0
-
-    best = 0.0
+    demand, best = review.demand, 0.0
+    paid = min(review.members[member].price(demand) for member in used)
+    proven = any(each and each.workload.slabs > 1 for each in review.launches)
     for model in review.members:
-        index, link = model.index, model.link
-        if not model.member.ready or model.stalled:
-            continue
-        unburdened = gain(review.optimistic(index, replace(demand, up=0, down=0)))
-        steady = gain(review.optimistic(index, demand)) * (index not in used)
-        best = max(best, unburdened if len(review.launches) > 1 else steady)
-        if index in used or not model.remote or model.queue(review.now):
-            continue
-        lacking = tuple(e for e in traffic.lasting if e.buffer.lacking(e.needs, model.bit))
-        upload = working_set.supplying(index, [(e.buffer, e.needs) for e in lacking])
-        if (
-            index in review.able
-            and 0 < upload < steady * _PATIENT * review.horizon
-            and not review.objective.radio
-        ):
-            link.carry(Compression(), None)
-            model.book_link(upload, review.now)
-            review.requests.append(Prefetch(index, lacking))
-        elif unburdened and (demand.up or demand.down or upload or not link.measured):
-            size, objective = probers[index].size, review.objective
-            price = objective.pause(float("inf")) + size * (objective.up + objective.down)
-            pause = price / (_PROBE_ENERGY * objective.local)
-            probers[index].probe(review.requests, review.now, pause)
+        if model.member.ready and not model.stalled and paid:
+            price = review.optimistic(model.index, replace(demand, up=0, down=0))
+            price = price * paid / (price + paid) if proven else price
+            if price < WORTH * paid and model.remote and model.index not in used:
+                _probe(review, model)
+            if len(used) > 1:
+                best = max(best, model.transfer(0, sum(review.traffic.own.values())))
+    # A kernel with no summary may write all of its buffers, so those at a cut go to and fro.
+    unread = [each for each in review.kernels if not pool.summarised(each)]
+    if (
+        unread
+        and best * review.horizon > pool.analysis_seconds * len(unread) * review.objective.local
+    ):
+        review.requests += map(Summarise, unread)
 
-    # Summaries tell inputs from outputs, without which there is no cut and no upload ahead.
-    review.notes.prospect += best * review.weight / review.objective.local
-    kernels = {each.kernel for each in review.launches if each and not pool.summarised(each.kernel)}
-    if best and kernels and worth_analysing(pool, review.notes.prospect / len(kernels)):
-        review.requests.append(Summarise(min(kernels, key=lambda each: each.name)))
+
+def _probe(review: Review, model: MemberModel) -> None:
+    """Measure an idle link, if that is due. Noise takes turns with a message, for the delay."""
+    link, objective, now = model.link, review.objective, review.now
+    size = min(link.up, link.down) * _PROBE_SECONDS * link.measured
+    size = int(min(max(size, _PROBE_BYTES[0]), _PROBE_BYTES[1]))
+    joules = objective.pause(math.inf) + size * (objective.up + objective.down)
+    taking = size * (link.up_seconds() + link.down_seconds()) + link.round_trip
+    steady = now - max(link.changed_at, review.notes.began)
+    pause = min(max(steady / 8, _PROBE_PAUSE[0], 2 * taking), _PROBE_PAUSE[1])
+    pause = max(pause, joules / (_PROBE_ENERGY * objective.local))
+    if not model.member.idle:
+        return
+    if model.probing == model.member.sessions:
+        model.probing = 0
+        review.requests.append(Probe(model.index, 0))
+    elif now >= max(link.used_at, model.timed_at, review.notes.began) + pause:
+        model.probing, link.used_at = model.member.sessions, now
+        link.carry(Compression(), Compression())
+        review.requests.append(Probe(model.index, size))

@@ -1,27 +1,35 @@
 """All that is known of one step when its plan is made afresh."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from outboard.coherence.blob import Pattern
+from outboard.coherence.buffer import Buffer
+from outboard.coherence.region import Region
 from outboard.planner.interface import Plan, Request
+from outboard.planner.link import Compression
 from outboard.planner.members import Demand, MemberModel
 from outboard.planner.objectives import Objective
 from outboard.planner.traffic import Stamps, Traffic
-from outboard.planner.working_sets import WorkingSet
 from outboard.planner.workloads import History, Workload
 from outboard.work.program import Kernel
 from outboard.work.steps import Step
 
 WORTH = 0.9
-"""Exploring needs the prospect of a price this much lower."""
+"""A departure from the plain plan needs the prospect of a price this much lower."""
 
-OPTIMISM = 1 / 4
-"""When exploring, a member that has not been timed is taken to need this share of the estimate."""
+SHORT_SECONDS = 0.003
+"""A step that takes less is never split, cut or sent away from home."""
+
+OPTIMISM, _LOCAL_OPTIMISM = 1 / 4, 3 / 4
+"""When exploring, a server that has not been timed is taken to need this share of the estimate."""
 
 _PACKING = (1 / 2, 1 / 10)
 """And inputs and results that have not been seen on its link, to pack to this share."""
+
+_RAW = Compression(), Compression()
+"""How a program's inputs and results pack says little about what its kernels keep."""
 
 _LOOP = 8
 """A step that has repeated is expected to do so at least this many times more."""
@@ -31,17 +39,15 @@ class Notes(Struct, eq=False):
     """What the planner keeps on a template."""
 
     began: float
-    repeats: int = -1
+    repeats: int
     """The template's count at its latest review."""
-    stamps: Stamps = {}
-    waits: float | None = None
+    waits: float
     """The share of its repeats that the program has waited for."""
-    prospect: float = 0
-    """What its repeats might have saved so far, had their kernels been summarised."""
+    stamps: Stamps = {}
     members: Sequence[int] = ()
     """If it is cut, the member for each piece."""
-    cut: Any = None
-    """The latest search for a cut: the count of repeats then, and its result."""
+    cut: tuple[object, list[int]] = (None, [])
+    """When the best cut was last looked for, and a member for each command."""
     plan: Plan | None = None
     until: float = 0
     limit: float = 0
@@ -55,8 +61,6 @@ class Launch(Struct, eq=False):
     workload: Workload
     seconds: list[float]
     """On each member."""
-    gain: float = 0
-    """What a split might save, if it has no proof."""
 
 
 class Review(Struct, eq=False):
@@ -64,7 +68,6 @@ class Review(Struct, eq=False):
     notes: Notes
     launches: list[Launch | None]
     """None for a copy."""
-    working_set: WorkingSet
     traffic: Traffic
     demand: Demand
     members: Sequence[MemberModel]
@@ -79,52 +82,56 @@ class Review(Struct, eq=False):
         return max(self.step.template.repeats - self.notes.repeats, 1)
 
     @property
-    def histories(self) -> list[History]:
-        return list({each.history: None for each in self.launches if each})
+    def kernels(self) -> list[Kernel]:
+        return list({each.kernel: None for each in self.launches if each})
 
     @property
     def horizon(self) -> int:
         """How many repeats are likely to come, this one included."""
-        repeats, histories = self.step.template.repeats, self.histories
-        foretold = min([each.expected - each.launches for each in histories], default=0)
+        repeats, histories = self.step.template.repeats, [k.history for k in self.kernels]
+        foretold: int = min([each.expected - each.launches for each in histories], default=0)
         return max(max(repeats, _LOOP) if repeats else 1, foretold // len(self.launches))
 
-    def divisible(self, member: int) -> bool:
-        """Whether most of its time on a member is in launches that may be split."""
-        proven = [e.seconds[member] for e in self.launches if e and e.workload.slabs > 1]
-        return sum(proven) > self.demand.compute[member] / 2 and not self.objective.radio
-
     def timed_on(self, member: int) -> bool:
-        """Whether a member's estimates rest on its own timings, from the run's later half."""
-        at, began = self.working_set.timed_at.get(member), self.notes.began
-        if self.step.template.repeats > 4 * _LOOP and (at or began) < (began + self.now) / 2:
+        """Whether a member's estimates rest on its own timings, from the loop's later half."""
+        model, halfway = self.members[member], (self.notes.began + self.now) / 2
+        if self.step.template.repeats > 4 * _LOOP and self.notes.began < model.timed_at < halfway:
             return False
-        device = self.members[member].device
-        return all(each.record.timed_on(device) for each in self.histories)
+        return all(each.history.record.timed_on(model.device) for each in self.kernels)
 
-    def packing(self, member: int) -> tuple[float, float]:
-        """Optimistic factors on a member's uploads and downloads."""
-        up, down = self.working_set.compression[member]
-        return 1 if up.known else _PACKING[0], 1 if down.known else _PACKING[1]
+    def optimism(self, member: int) -> tuple[float, float, float]:
+        """Factors on a member's uploads, compute and downloads, if what is unknown ends well."""
+        model = self.members[member]
+        packing = zip(model.compression, _PACKING, strict=True)
+        up, down = (1 if each.known or not model.remote else hoped for each, hoped in packing)
+        hope = OPTIMISM if model.remote else _LOCAL_OPTIMISM
+        return up, 1 if self.timed_on(member) else hope, down
 
     def optimistic(self, member: int, demand: Demand) -> float:
-        """A demand's price on a member, if what is unknown about it turns out well."""
-        factor, (up, down) = 1 if self.timed_on(member) else OPTIMISM, self.packing(member)
+        up, factor, down = self.optimism(member)
         compute = [seconds * factor for seconds in demand.compute]
-        if factor < 1:
-            compute[member] -= demand.waits * self.members[member].delay
         hoped = Demand(compute, demand.up * up, demand.down * down, demand.waits, demand.pauses)
-        return self.working_set.price(member, hoped)
+        return self.members[member].price(hoped)
 
-    def compiling(self, member: int, histories: Sequence[History]) -> float:
+    def compiling(self, member: int, kernels: Iterable[Kernel]) -> float:
         """The price of these kernels' first launches on a member."""
-        model = self.members[member]
-        new = sum(
-            not (h.compiled & model.bit or h.record.timed_on(model.device)) for h in histories
-        )
-        return model.working(self.objective, new * model.compile_seconds)
+        model, histories = self.members[member], {each.history for each in kernels}
+        new = [
+            h for h in histories if not (h.compiled & model.bit or h.record.timed_on(model.device))
+        ]
+        return model.working(len(new) * model.compile_seconds)
 
-    def supplying(self, member: int) -> float:
-        """The price of bringing a member this step's inputs, apart from the fresh ones."""
-        needs = [(effect.buffer, effect.needs) for effect in self.step.effects if effect.needs]
-        return self.working_set.supplying(member, needs)
+    def supplying(self, member: int, needs: Iterable[tuple[Buffer, Region]] | None = None) -> float:
+        """The price of bringing a member what others hold of these bytes, or the step's."""
+        if needs is None:
+            needs = [(effect.buffer, effect.needs) for effect in self.step.effects]
+        bit, up, down = 1 << member, 0, [0] * len(self.members)
+        for buffer, region in needs:
+            for span in buffer.within(region):
+                holders, blob = span.piece.holders, span.piece.blob
+                if holders and not holders & bit and type(blob) is not Pattern:
+                    up += span.end - span.start
+                    if blob is None:
+                        down[(holders & -holders).bit_length() - 1] += span.end - span.start
+        fetching = [self.members[n].transfer(0, size, _RAW) for n, size in enumerate(down) if size]
+        return self.members[member].transfer(up, 0, _RAW) + sum(fetching)

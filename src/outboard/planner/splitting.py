@@ -1,7 +1,6 @@
 """Whether to split a long, proven launch, and how: by a layout, or dealt as it goes."""
 
 from collections import defaultdict, deque
-from statistics import median_low
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,10 +9,11 @@ from outboard.coherence.buffer import Buffer, Effect
 from outboard.coherence.region import Region, size
 from outboard.planner.backup import LocalBackup
 from outboard.planner.dealing import Guided
-from outboard.planner.homes import Budget
+from outboard.planner.excursions import Excursions
+from outboard.planner.home import Home
 from outboard.planner.interface import Split
 from outboard.planner.layouts import Candidate, Outlook, price, rank
-from outboard.planner.review import OPTIMISM, WORTH, Launch, Review
+from outboard.planner.review import WORTH, Launch, Review
 from outboard.planner.routes import PIECE_SECONDS, Route
 from outboard.planner.schedule import Fixed, Layout, Schedule, Share
 from outboard.protocol.analysis import Part, Proof
@@ -47,15 +47,16 @@ class Choice(Struct):
 class Splitter:
     """For one workload."""
 
-    def __init__(self, proof: Proof) -> None:
+    def __init__(self, proof: Proof, home: Home) -> None:
         self.proof = proof
+        self._home = home
         self._choice: Choice | None = None
         self._latest: tuple[Choice, Schedule, float] | None = None
         """Its latest split and when it began, if no member was busy, new to it, or owed a move."""
         self._lateness: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=3))
         self._joins: dict[tuple[int, int], Part] = {}
 
-    def choose(self, review: Review, whole: int, budget: Budget, risks: list[float]) -> Choice:
+    def choose(self, review: Review, whole: int, excursions: Excursions) -> Choice:
         """`whole` is where the launch runs if it is not split."""
         (launch,), now, last = review.launches, review.now, self._choice
         assert launch is not None
@@ -63,19 +64,18 @@ class Splitter:
         if last and now < last.until and set(last.members) <= set(review.able):
             return last
         routes = self._routes(review, launch)
-        outlook = self._outlook(review, launch, whole, risks)
+        outlook = self._outlook(review, launch, whole)
         best = rank(routes, outlook)[0]
 
-        hoped = [self._optimistic(review, route) for route in routes]
+        hoped = [replace(route, optimism=review.optimism(route.member)) for route in routes]
         untried: set[int] = set()
         if hoped != routes:
             dream = rank(hoped, outlook)[0]
             if dream.score < WORTH * price(best.layout, hoped, outlook).score:
                 untried = dream.members - best.members
             trial = outlook.setup * outlook.horizon + price(dream.layout, routes, outlook).once / 4
-            if untried and budget.allows(review, trial):
-                budget.spend(trial + sum(r.link.round_trip for r in routes if r.member in untried))
-            else:
+            trial += sum(route.link.round_trip for route in routes if route.member in untried)
+            if untried and not excursions.afford(review, trial):
                 untried = set()
         lanes = {}
         if untried or self._in_doubt(review, best, routes):
@@ -104,7 +104,7 @@ class Splitter:
     # Routes
 
     def _routes(self, review: Review, launch: Launch) -> list[Route]:
-        traffic, slabs, home = review.traffic, launch.workload.slabs, review.working_set.home
+        traffic, slabs, home = review.traffic, launch.workload.slabs, self._home.member
         middle = self._effects(review, slabs // 2, slabs // 2 + 1)
 
         def divided(inputs: dict[int, float]) -> tuple[float, float]:
@@ -125,11 +125,11 @@ class Splitter:
         routes = []
         for n in review.able:
             model, seen = review.members[n], self._lateness[n]
-            curve, compression = launch.workload.curve(model.device), review.working_set.compression
-            route = Route(n, slabs, curve, model.link, compression[n], review.timed_on(n), waits)
+            curve = launch.workload.curve(model.device)
+            route = Route(n, slabs, curve, model.link, model.compression, review.timed_on(n), waits)
             route.ready = max(queues[n] - earliest, 0)
             route.common, route.inward, route.outward = *fresh, review.demand.down
-            route.lateness = median_low(seen) if len(seen) > 1 else sum(seen) / 2
+            route.lateness = sorted(seen)[(len(seen) - 1) // 2] if len(seen) > 1 else sum(seen) / 2
             routes.append(route)
         farthest = max(route.link.round_trip for route in routes)
         for route in routes:
@@ -147,12 +147,12 @@ class Splitter:
                 route.detour = shared[1] * there.down_seconds() + passed * there.up_seconds()
         return routes
 
-    def _outlook(self, review: Review, launch: Launch, whole: int, risks: list[float]) -> Outlook:
+    def _outlook(self, review: Review, launch: Launch, whole: int) -> Outlook:
         def once(share: Share) -> float:
             effects = enumerate(self._effects(review, share.low, share.high))
             kept = [(e.buffer, e.needs) for role, e in effects if role not in review.traffic.shared]
-            risk = risks[share.member] * (share.member != whole)
-            return review.working_set.supplying(share.member, kept) + risk
+            risk = self._home.risk(review, share.member) * (share.member != whole)
+            return review.supplying(share.member, kept) + risk
 
         # A driver compiles a kernel again for parts, and keeps that for later runs.
         compiles = 0 if launch.history.record.parted else 1 + bool(self.proof.extra)
@@ -160,10 +160,6 @@ class Splitter:
         layout: Layout = (Share(whole, 0, launch.workload.slabs),)
         incumbent = self._choice.best.layout if self._choice else ()
         return Outlook(once, review.horizon, setup, layout, incumbent)
-
-    def _optimistic(self, review: Review, route: Route) -> Route:
-        up, down = review.packing(route.member) if route.link.remote else (1, 1)
-        return replace(route, optimism=(up, 1 if route.timed else OPTIMISM, down))
 
     def _in_doubt(self, review: Review, best: Candidate, routes: list[Route]) -> bool:
         """Whether to deal as it goes. That moves the cut, and the step's own data with it."""

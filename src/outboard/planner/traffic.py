@@ -6,9 +6,8 @@ bytes once. Own bytes stay where the step runs. Shared ones come from the workin
 """
 
 from outboard.coherence.blob import Pattern
-from outboard.coherence.buffer import Effect
 from outboard.coherence.region import size
-from outboard.planner.workloads import History
+from outboard.planner.learned import Record
 from outboard.work.read_ahead import ReadPredictor
 from outboard.work.steps import Step
 
@@ -22,39 +21,36 @@ Stamps = dict[int, object]
 class Output:
     """What a kernel writes through one parameter. This is the note on its predictor."""
 
-    __slots__ = ("_read_bytes", "_writes", "history", "parameter", "passed")
+    __slots__ = ("_parameter", "_read_bytes", "_record", "_writes", "passed")
 
-    def __init__(self, history: History, parameter: int) -> None:
-        self.history = history
-        self.parameter = parameter
+    def __init__(self, record: Record, parameter: int) -> None:
+        self._record, self._parameter = record, parameter
         self.passed = False
         """Whether another step has taken it up."""
         self._read_bytes = self._writes = 0
 
     def read(self, predictor: ReadPredictor, size: int) -> float | None:
         """The share of it that the program reads, if that has been seen."""
-        reads = self.history.record.reads
+        reads, parameter = self._record.reads, self._parameter
         if writes := predictor.writes - self._writes:
             share = min((predictor.read_bytes - self._read_bytes) / (writes * size), 1)
-            old, weight = reads.get(self.parameter, share), writes / min(predictor.writes, _MEMORY)
-            reads[self.parameter] = old + (share - old) * min(weight, 1)
+            old, weight = reads.get(parameter, share), writes / min(predictor.writes, _MEMORY)
+            reads[parameter] = old + (share - old) * min(weight, 1)
             self._read_bytes, self._writes = predictor.read_bytes, predictor.writes
-        return reads.get(self.parameter)
+        return reads.get(parameter)
 
 
 class Traffic:
     """Bytes, by the role of their buffer."""
 
     def __init__(self, step: Step, before: Stamps, usually_read: float) -> None:
-        """`usually_read` is the share of a new kernel's result that the program may read."""
+        """`usually_read` is the most bytes of a new kernel's result that may be read."""
         self.fresh: dict[int, float] = {}
         self.own: dict[int, float] = {}
         self.shared: dict[int, float] = {}
-        self.lasting: list[Effect] = []
         self.read: dict[int, float] = {}
         self.passed: dict[int, float] = {}
-        self.sources: list[Output] = []
-        """What made the shared inputs."""
+        """Outputs that the program reads, and those that other steps do."""
         self.stamps: Stamps = {}
         self._inputs(step, before)
         self._outputs(step, usually_read)
@@ -78,11 +74,10 @@ class Traffic:
                 continue
             if maker in own:
                 self.own[role] = rest
-            elif before.get(role, None if maker else stamp) == stamp and not effect.writes:
-                self.lasting.append(effect)
-            else:
+            elif before.get(role, None if maker else stamp) != stamp or effect.writes:
                 self.shared[role] = rest
-                self.sources += [maker.note] if maker and maker.note else []
+                if maker and maker.note:
+                    maker.note.passed = True
 
     def _outputs(self, step: Step, usually_read: float) -> None:
         unseen = []
@@ -99,4 +94,4 @@ class Traffic:
         if unseen and not self.read:
             # The result is probably the largest buffer that the program has not just filled.
             _, written, role = max(unseen)
-            self.read[role] = usually_read * written
+            self.read[role] = min(written, usually_read)

@@ -4,17 +4,17 @@ Slabs differ when a kernel is irregular, and a device is timed on only some of t
 timings are never contradicted; another's only lend their outline to the slabs that it has not run.
 """
 
+from collections.abc import Sequence
 from itertools import accumulate, groupby
-from math import prod
 from typing import Any
 
 from blake3 import blake3
 
-from outboard.planner.guess import Device
+from outboard.planner.guess import Device, Features
 from outboard.planner.learned import Estimator, Record, Sample
 from outboard.protocol import messages as m
-from outboard.protocol.analysis import Outline, Proof
-from outboard.work.commands import Command, deciding
+from outboard.protocol.analysis import Proof
+from outboard.work.commands import Command
 from outboard.work.program import Kernel
 
 _WORKLOADS_KEPT = 256
@@ -117,27 +117,25 @@ class Curve:
 class Workload:
     """A kernel's launches of one size, with one set of the arguments that steer it."""
 
-    def __init__(self, estimator: Estimator, record: Record, name: str, items: int) -> None:
-        self.record = record
+    def __init__(self, history: "History", name: str, features: Features) -> None:
         self.proof: Proof | None = None
         """Asked for only once a split could gain."""
         self.slabs = 1
-        self.splits: Any = None
-        """The splitter's notes on it."""
-        self.seen = False
-        self._estimator = estimator
-        self._name = name
-        self._sample = record.samples.get(name) or Sample(items, {})
+        self.splitter: Any = None
+        self._record, self._estimator = history.record, history.estimator
+        self._name, self.features = name, features
+        self._sample = self._record.samples.get(name) or Sample(features.items, {})
         self._curves: dict[Device, Curve] = {}
 
     def learn(self, proof: Proof) -> None:
-        self.proof, self.slabs = proof, len(proof.parts) or 1
-        self._curves = {}
-        if any(proof.work.values()):
-            self._sample.work = proof.work
+        self.proof, self.slabs, self._curves = proof, len(proof.parts) or 1, {}
+        self._sample.work = {kind: n for kind, n in proof.work.items() if 0 < n < 1e15}
 
-    def seconds(self, device: Device) -> float:
-        return self.curve(device).whole
+    def seconds(self, devices: Sequence[Device]) -> list[float]:
+        if self._record.samples:
+            return [self.curve(each).whole for each in devices]
+        guess = self._estimator.model.seconds(devices[0], self.features)
+        return [guess * self._estimator.ratio(each, devices[0]) for each in devices]
 
     def curve(self, device: Device) -> Curve:
         """The same object each time, which later timings keep up to date."""
@@ -145,22 +143,21 @@ class Workload:
         if curve is None:
             curve = self._curves[device] = Curve(self.slabs)
         if not curve.timings:
-            seconds = self._estimator.seconds(self.record, self._name, self._sample, device)
+            seconds = self._estimator.seconds(self._record, self._sample, device)
+            seconds = seconds or self._estimator.model.seconds(device, self.features)
             curve.assume(self._guide(curve) or [1.0] * self.slabs, max(seconds, 1e-7))
         return curve
 
     def observe(self, device: Device, low: int, high: int, seconds: float) -> None:
-        curve = self.curve(device)
-        curve.observe(low, high, max(seconds, 1e-7))
-        if high - low < self.slabs:
-            for each in self._curves.values():
-                if each.timings and not each.complete:
-                    outline = each.outline(self._guide(each))
-                    each.assume(outline, sum(outline))
-        for known, each in self._curves.items():
-            if each.timings:
-                self._sample.seconds[known.key] = (min(each.whole, 1e9), known.family, known.cores)
-        self._estimator.remember(self.record, self._name, self._sample)
+        self.curve(device).observe(low, high, max(seconds, 1e-7))
+        timed = {known: each for known, each in self._curves.items() if each.timings}
+        for known, each in timed.items():
+            if high - low < self.slabs and not each.complete:
+                outline = each.outline(self._guide(each))
+                each.assume(outline, sum(outline))
+            self._sample.seconds[known.key] = (min(each.whole, 1e9), known.family, known.cores)
+        self._record.remember(self._name, self._sample)
+        self._estimator.compare(self._record, self._sample)
         for known in self._curves if self.slabs > 1 else ():
             self.curve(known)
 
@@ -173,7 +170,7 @@ class History:
     """One kernel in this run. Kernels of equal programs share one."""
 
     def __init__(self, estimator: Estimator, record: Record) -> None:
-        self.record = record
+        self.estimator, self.record = estimator, record
         self.expected = record.launches
         """Its launches in the last run."""
         self.launches = 0
@@ -181,30 +178,22 @@ class History:
         """A bit for each member that has been sent it."""
         self.untimed = 0
         """Its launches that have gone out on a guess, while no timing has come back."""
-        self.prospect = 0.0
-        """What its launches might have saved so far, had it been analysed."""
-        self.working_set: Any = None
-        self._estimator = estimator
-        self._outline: Outline | None = None
+        self._proofs: object = None
         self._workloads: dict[object, Workload] = {}
 
     def workload(self, kernel: Kernel, launch: Command) -> Workload:
-        if kernel.outline and kernel.outline != self._outline:
-            self._outline, self._workloads = kernel.outline, {}
+        if kernel.proofs is not self._proofs:  # A new summary has voided them.
+            self._proofs, self._workloads = kernel.proofs, {}
+        if kernel.outline:  # Until then, an earlier run may have found which arguments steer it.
             self.record.deciding = kernel.outline.deciding
         message = launch.form.launch[1]
-        if kernel.outline:
-            values = [launch.values[n] for n in deciding(launch.form)]
-            key: object = (message, launch.aliases(), *values)
-        else:  # An earlier run may have found which arguments steer it.
-            places = [n for n, each in enumerate(message.arguments) if type(each) is bytes]
-            steering = zip(places, launch.values, strict=True)
-            values = [value for n, value in steering if n in self.record.deciding]
-            key = (message.size, *values)
+        places = [n for n, each in enumerate(message.arguments) if type(each) is bytes]
+        steering = zip(places, launch.values, strict=True)
+        values = [value for n, value in steering if n in self.record.deciding]
+        key = (message, launch.aliases(), *values) if kernel.outline else (message.size, *values)
         if (workload := self._workloads.get(key)) is None:
             if len(self._workloads) >= _WORKLOADS_KEPT:
                 del self._workloads[next(iter(self._workloads))]
             name = blake3(m.encode([message.size, values])).hexdigest(8)
-            workload = Workload(self._estimator, self.record, name, max(prod(message.size), 1))
-            self._workloads[key] = workload
+            workload = self._workloads[key] = Workload(self, name, Features.of(message))
         return workload
