@@ -112,6 +112,17 @@ def test_a_cycle_of_unlike_steps_is_told_from_its_parts():
     assert trips(host, step, 200) < 25
 
 
+def test_a_loop_that_has_run_before_is_believed_after_one_turn():
+    host, a, b = far()
+
+    def step(turn):
+        host.launch("scale" if turn % 4 == 3 else "accumulate", a, b)
+        host.read(a, (0, 4))
+
+    first, second = trips(host, step, 100), trips(host, step, 100)
+    assert second < 9 < 12 < first
+
+
 def test_what_cannot_be_foretold_is_not_guessed():
     host, a, b = far()
     chance = Random(0)

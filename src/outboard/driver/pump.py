@@ -53,7 +53,7 @@ class _Sleeper:
         self.watch: Watch | None = None
         """What it waits for, while it is asleep."""
         self._files: dict[int, int] | None = None
-        self._spinner = Spinner()
+        self.spinner = Spinner()
 
     def sleep(self, watch: Watch, seconds: float) -> list[tuple[int, int]]:
         files, alarm = self.watch = watch
@@ -66,7 +66,7 @@ class _Sleeper:
             seconds = min(seconds, alarm - time.monotonic())
         lock.release()
         try:
-            return self._spinner.wait(self._poll.poll, seconds)
+            return self.spinner.wait(self._poll.poll, seconds)
         finally:
             lock.acquire()
             self.watch = None
@@ -142,6 +142,7 @@ class Pump:
 
     def _lead(self, done: Done) -> None:
         self._leading = done
+        self._leader.spinner.near = not self._engine.guessing
         try:
             self._sleep(self._leader, _NEVER)
         finally:

@@ -218,16 +218,15 @@ class RunAhead:
         if not self._may_guess(loop):
             self._look_in = _RAREST_LOOK // 8
             return None
-        # As in ski rental: the loop has gone on long enough to have paid for a wrong guess.
-        lacking = self._caution * terms.stake / terms.gain - loop.length
-        end = self._lengths.get(_key(loop), math.inf)
-        if loop.length >= end:
-            lacking = max(lacking, end * 9 / 8 - loop.length)
-        if lacking > 0 or 0 < end - loop.length < 3 * len(loop.turn):
+        # As in ski rental, a loop must have gone on long enough to have paid for a wrong guess.
+        # One that has ended before is expected to end there again, and pays only from there on.
+        least, end = self._caution * terms.stake / terms.gain, self._lengths.get(_key(loop), 0)
+        expected = end - loop.length >= max(least, 3 * len(loop.turn))
+        if not expected and (lacking := end + least - loop.length) > 0:
             self._look_in = min(math.ceil(lacking / len(loop.turn) / 2), _RAREST_LOOK)
             return None
         self._terms, self._summaries = terms, -1
-        self._most = end - loop.length if end > loop.length else math.inf
+        self._most = end - loop.length if expected else math.inf
         self.episode = Episode(member, loop)
         return self.episode
 

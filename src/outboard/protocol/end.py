@@ -31,7 +31,7 @@ Clock = Callable[[], float]
 _GUESS_BYTES = 64 * KIB  # Until there is evidence, a link is taken to move this in a round trip.
 _ACKNOWLEDGE_BYTES = 8 * MIB
 _TOGETHER_BYTES = KIB
-_NEAR_SECONDS = 300e-6
+NEAR_SECONDS = 300e-6
 _NEWS_SECONDS = 200e-6
 _PROBE_SECONDS = (2.0, 60.0)
 _WITH_PAYLOAD = (DataRecord, Resend)
@@ -247,7 +247,7 @@ class End(ABC):
     def _choose_rate(self) -> None:
         if not self.rate:
             self._coding_rate = max(KIB, _GUESS_BYTES / min(self.round_trip, self._greeting_trip))
-        elif self.round_trip < _NEAR_SECONDS:
+        elif self.round_trip < NEAR_SECONDS:
             # So near, a dip means busy cores and not a fading radio. Coding would only deepen it.
             self._coding_rate = self._best_rate
         else:

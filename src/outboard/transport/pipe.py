@@ -9,7 +9,7 @@ from select import POLLIN, POLLOUT
 from time import monotonic
 
 from outboard.config.limits import BACKLOG_BYTES, KIB, MIB
-from outboard.protocol.end import End
+from outboard.protocol.end import NEAR_SECONDS, End
 from outboard.transport.channel import Channel
 from outboard.transport.spinning import Spinner
 
@@ -75,6 +75,7 @@ class Pipe:
         outbox, wait, poll = end.outbox, self._spinner.wait, self._poll.poll
         local, remote = self._local, self._remote
         until = monotonic() + seconds
+        self._spinner.near = end.round_trip < NEAR_SECONDS
         while not end.peer_close:
             if connection and (outbox.unwritten or end.waiting or end.report_due or end.has_news):
                 self._write(connection)

@@ -7,20 +7,22 @@ from time import monotonic
 
 Events = list[tuple[int, int]]
 
-_SPIN_SECONDS = 1.5e-3 if len(os.sched_getaffinity(0)) >= 8 else 300e-6
-"""With cores to spare, long enough that the processes of a step's round trip never sleep."""
+_SPIN_SECONDS = 300e-6
+_NEAR_SPIN_SECONDS = 1.5e-3 if len(os.sched_getaffinity(0)) >= 8 else _SPIN_SECONDS
+"""With cores to spare and no link between them, the processes of a short step never sleep."""
 
 _CONTENDED_SECONDS = 0.2
 
 
 class Spinner:
     def __init__(self) -> None:
+        self.near = True
         self._quick = False
         self._contended_until = 0.0
 
     def wait(self, poll: Callable[[float | None], Events], seconds: float = math.inf) -> Events:
-        now = monotonic()
-        soon, until = now + _SPIN_SECONDS, now + seconds
+        now, spin = monotonic(), _NEAR_SPIN_SECONDS if self.near else _SPIN_SECONDS
+        soon, until = now + spin, now + seconds
         while self._quick and self._contended_until < now < soon:
             os.sched_yield()
             ready, now = poll(0), monotonic()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from outboard.work.series import SAMPLES, Field, foretell
 
 _HISTORY = 512
+_KNOWN = 4
 _EVIDENCE = 3
 """Turns of a loop before it is believed."""
 
@@ -38,6 +39,8 @@ class History:
         self.position = 0
         """How many entries it has been given."""
         self._entries: list[Entry] = []
+        self._known: list[list[Entry]] = []
+        """A turn of each recent loop whose fields all stay the same. One is evidence enough."""
         self._began = 0
         """The position at which the latest loop that was found did."""
 
@@ -56,10 +59,23 @@ class History:
         entries = self._entries[-_HISTORY:]
         matches = _self_matches([entry.shape for entry in reversed(entries)])
         periods = [p for p, match in enumerate(matches) if p and p + match >= _EVIDENCE * p]
-        if not periods:
-            return None
-        period = max(periods, key=lambda each: each + matches[each])
-        length = period + matches[period]
+        period = max(periods, key=lambda each: each + matches[each], default=0)
+        length = period and period + matches[period]
+        for turn in reversed(self._known):
+            size = len(turn)
+            if length < _EVIDENCE * size and _is_within(entries[-size:], turn):
+                seen = size + (matches[size] if size < len(matches) else 0)
+                if length <= seen and len(entries) >= size:
+                    return Loop(entries[-size:], [set()] * size, seen, cycle(entries[-size:]))
+            if 0 < length < size and _is_within(entries[-length:], turn):
+                return None  # It is probably a part of that one.
+        loop = self._continue(entries, period, length) if period else None
+        if loop and not any(loop.varying):
+            others = [turn for turn in self._known if not _is_within(turn, loop.turn)]
+            self._known = [*others[1 - _KNOWN :], loop.turn]
+        return loop
+
+    def _continue(self, entries: list[Entry], period: int, length: int) -> Loop | None:
         recent = entries[-period * min(length // period, SAMPLES) :]
         # Ids that seem to advance are only taking turns, unless the loop makes new buffers.
         renewing = any(entry.allocates for entry in recent)
@@ -82,6 +98,14 @@ class History:
         return Loop(
             entries[-period:], varying, self.position - self._began, map(next, cycle(places))
         )
+
+
+def _is_within(part: list[Entry], turn: list[Entry]) -> bool:
+    """Whether some stretch of a loop with this turn, no longer than one, equals `part`."""
+    twice = turn * 2
+    return len(part) <= len(turn) and any(
+        twice[at : at + len(part)] == part for at, entry in enumerate(turn) if [entry] == part[:1]
+    )
 
 
 def _continued(last: Entry, rules: list[Iterator[Field]]) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pyopencl import _cl
 
-from outboard.cl.errors import CLError
+from outboard.cl.errors import CLError, error_name
 from outboard.protocol.messages import Range
 
 Native = Any
@@ -50,6 +50,14 @@ def bare_launch(
     handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
     function = _entry_point("clEnqueueNDRangeKernel")
     return partial(function, *handles, len(size), *ranges, 0, None, None)
+
+
+def bare_read(queue: Native, buffer: Native, start: int, size: int, address: int) -> None:
+    """Enqueue a read with no event."""
+    pointer, count = ctypes.c_void_p, ctypes.c_size_t
+    what = pointer(queue.int_ptr), pointer(buffer.int_ptr), 0, count(start), count(size)
+    if status := _entry_point("clEnqueueReadBuffer")(*what, pointer(address), 0, None, None):
+        raise Refusal(status, f"clEnqueueReadBuffer failed: {error_name(status)}")
 
 
 def ask(

@@ -14,8 +14,8 @@ from outboard.worker.native import Refusal
 from outboard.worker.output import Output
 from outboard.worker.stopwatch import Stopwatch
 
-_CACHED_SHARE = 0.1
-"""Of a build's time, what it takes a driver that has it in a cache."""
+_CACHED_SHARE = 0.02
+"""Of a first build's time, what it takes a driver that has it in a cache."""
 
 
 class Saved(NamedTuple):

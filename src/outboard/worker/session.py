@@ -101,7 +101,8 @@ class Session:
         spinner, poll = Spinner(), self._poll
         poll.register(self._channel, select.POLLIN)
         if (file := self._channel.receive_file()) is not None:
-            self._snapshots = Snapshots(file, self._memory)
+            discrete = not self._queue.device.host_unified_memory
+            self._snapshots = Snapshots(file, self._memory, may_map=discrete)
         while True:
             spinner.wait(poll.poll, self._memory.expire_spares())
             frames = self._channel.receive()

@@ -1,10 +1,13 @@
 """Copies of a session's state, in a file that outlives its worker.
 
-The file is never mapped, and a copy is whole before the next command is enqueued. So a kernel that
-writes out of bounds, or ends the worker, cannot harm an earlier snapshot. It begins with an index,
-from which another worker finds each snapshot's manifest, and the programs.
+A copy is whole before the next command is enqueued, and the file is mapped only beside a device
+that has memory of its own. So a kernel that writes out of bounds, or ends the worker, cannot harm
+an earlier snapshot. The file begins with an index, from which another worker finds each snapshot's
+manifest, and the programs.
 """
 
+import ctypes
+import mmap
 import os
 import struct
 from collections.abc import Iterable
@@ -18,7 +21,7 @@ from outboard.protocol import messages as m
 from outboard.protocol.arena import Slots
 from outboard.worker import transfers
 from outboard.worker.memory import Memory
-from outboard.worker.native import Native, native
+from outboard.worker.native import bare_read, native
 from outboard.worker.programs import Saved
 
 _ENTRY = struct.Struct("<QQ")
@@ -26,6 +29,9 @@ _PROGRAMS = SNAPSHOTS
 """Their entry follows the snapshots'."""
 
 _INDEX_BYTES = 2 * SNAPSHOTS * _ENTRY.size
+_FILE_BYTES = 4 * SNAPSHOT_BYTES
+"""Sizes are rounded up to powers of two, but only pages that are written take memory."""
+
 _STAGING_BYTES = 8 * MIB
 _MANIFEST_BYTES = 32
 """The most that a manifest takes for each buffer."""
@@ -47,9 +53,11 @@ class _Extent:
 
 
 class Snapshots:
-    def __init__(self, file: int, memory: Memory) -> None:
+    def __init__(self, file: int, memory: Memory, *, may_map: bool) -> None:
         self._file = file
+        self._may_map = may_map
         self._memory = memory
+        self._mapping: mmap.mmap | None = None
         self._kept: dict[int, list[_Extent]] = {}
         self._latest: Places = {}
         """What the buffers held at this worker's latest `save`."""
@@ -62,7 +70,7 @@ class Snapshots:
             raise m.ProtocolError("a snapshot is past the limit on their number")
         if command.changed is None:
             self._clear()
-            os.ftruncate(self._file, 0)
+            self._empty_file()
             encoded = m.encode(programs)
             self._kept[_PROGRAMS] = [extent := _Extent(self._space, len(encoded))]
             self._put(_PROGRAMS, extent.at, encoded)
@@ -99,30 +107,35 @@ class Snapshots:
     def programs(self) -> Saved:
         return msgspec.msgpack.decode(self._get(_PROGRAMS), type=Saved)
 
+    def _empty_file(self) -> None:
+        for size in (0, _INDEX_BYTES + _FILE_BYTES):
+            os.ftruncate(self._file, size)
+        if self._may_map and not self._mapping:
+            self._mapping = mmap.mmap(self._file, 0)
+
     def _clear(self) -> None:
         self._kept, self._latest, self._extents = {}, {}, {}
-        # Sizes are rounded up to powers of two, but only pages that are written take memory.
-        self._space = Slots(lambda *_: None, 4 * SNAPSHOT_BYTES)
+        self._space = Slots(lambda *_: None, _FILE_BYTES)
 
     def _copy_out(self, numbers: Iterable[int], at: int) -> None:
         """Write these buffers to the file, end to end."""
-        staging, used = self._staging, 0
-        events: list[Native] = []  # Dropping a transfer's event waits for it.
+        memory, staging, used = self._memory, self._staging, 0
+        address = ctypes.addressof(ctypes.c_char.from_buffer(staging))
         for number in numbers:
             size = self._latest[number][1]
+            buffer = memory.use(number, 0, size).native
             for start in range(0, size, _STAGING_BYTES):
                 length = min(size - start, _STAGING_BYTES)
                 if used + length > _STAGING_BYTES:
-                    self._drain(events, at, used)
+                    self._drain(at, used)
                     at, used = at + used, 0
-                part = staging[used : (used := used + length)]
-                events.append(transfers.read(self._memory, number, (start, start + length), part))
-        if events:
-            self._drain(events, at, used)
+                bare_read(memory.queue, buffer, start, length, address + used)
+                used += length
+        if used:
+            self._drain(at, used)
 
-    def _drain(self, events: list[Native], at: int, size: int) -> None:
-        events[-1].wait()
-        events.clear()
+    def _drain(self, at: int, size: int) -> None:
+        self._memory.queue.finish()
         self._write(self._staging[:size], at)
 
     @cached_property
@@ -143,5 +156,7 @@ class Snapshots:
         return os.pread(self._file, size, at)
 
     def _write(self, data: bytes | memoryview, at: int) -> None:
-        if os.pwrite(self._file, data, at) != len(data):
+        if self._mapping:
+            self._mapping[at : at + len(data)] = data
+        elif os.pwrite(self._file, data, at) != len(data):
             raise OSError("there is no room for a snapshot")
