@@ -3,11 +3,12 @@
 schedules   programs under seeded cuts, stalls, killed workers and killed servers
 large       the client's memory while a 4 GiB simulation loses its server
 pauses      the longest pause in a stream of frames, for each kind of fault
-protection  whole programs over loopback, with and without the lineage; the median of seven
+protection  the corpus under `remote` on loopback, with and without the lineage, in turns
 stream      the client's memory over 100,000 frames
 crowd       50 clients at once, beside one that crashes, one that spins and one that stops reading
 """
 
+import argparse
 import contextlib
 import os
 import signal
@@ -17,15 +18,17 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from random import Random
 from statistics import geometric_mean, median
 
 import psutil
 
+from benchmarks.corpus import CORPUS, runner
 from benchmarks.harness import ROOT, Command, Rig, parser, table
 from benchmarks.holdings import holdings
-from benchmarks.workloads import ENVIRONMENT, WORKLOADS, output
 from emulator.profiles import Profile
+from outboard.cl import constants as cl
 
 _RANDOM = [sys.executable, ROOT / "tests/programs/random_programs.py"]
 _SURVIVING = [sys.executable, ROOT / "tests/programs/surviving.py"]
@@ -47,10 +50,13 @@ _JOBS: dict[str, Command] = {
 def running(
     rig: Rig, command: Command, policy: str, variables: Mapping[str, str] = {}
 ) -> Iterator[subprocess.Popen[str]]:
-    """A client behind the rig's link, whose output can be watched."""
+    """A client behind the rig's link, whose output can be watched. Its errors go to a file."""
     words, env = rig.client(command, policy, linked=True)
     pipe, env = subprocess.PIPE, env | dict(variables)
-    with subprocess.Popen(words, env=env, stdin=pipe, stdout=pipe, text=True) as process:
+    with (
+        (rig.folder / "errors").open("w") as log,
+        subprocess.Popen(words, env=env, stdin=pipe, stdout=pipe, stderr=log, text=True) as process,
+    ):
         try:
             yield process
         finally:
@@ -106,10 +112,12 @@ def run_schedule(rig: Rig, seed: int, other_driver: str = "") -> Counter[str]:
                 print(file=process.stdin, flush=True)
         watchdog.result()
     rig.link.cut_after()
-    if "results of atomics" in covered and printed[-1].startswith("error"):
+    said = (rig.folder / "errors").read_text()
+    failed = printed[-1:] == [f"error {cl.OUT_OF_RESOURCES}"]
+    if failed and "results of atomics" in covered and "different results" in said:
         covered.append("errors, where two runs differed")
     elif printed != expected:
-        raise RuntimeError(f"schedule {seed} ({policy}, {variables}, {due}) differs from native")
+        raise RuntimeError(f"schedule {seed} ({policy}, {variables}, {due}) is wrong:\n{said}")
     return Counter([*covered, *kinds])
 
 
@@ -194,25 +202,25 @@ def pauses(rig: Rig) -> None:
     table(["fault", "policy", "server in use", "longest pause, s"], rows())
 
 
-def protection(rig: Rig) -> None:
+def protection(chosen: argparse.Namespace) -> None:
     ratios = []
 
-    def rows() -> Iterator[list[object]]:
-        for name in ("camera", "solver", "stencil", "dense", "editor", "control", "relax"):
-            command = WORKLOADS[name].command(rig, 3)
+    def rows(rig: Rig) -> Iterator[list[object]]:
+        for name in chosen.programs:
+            run = runner(rig, name, "remote", chosen.at)
+            if not chosen.warm:
+                run(None)
             times: dict[str, list[float]] = {"0": [], "256 MiB": []}
-            for fresh in range(7):
-                WORKLOADS[name].prepare(rig, 0, fresh, 3)
-                for memory, seconds in times.items():
-                    env = ENVIRONMENT | {"OUTBOARD_MEMORY": memory}
-                    seconds.append(rig.measure(command, "remote", env=env).seconds)
-                    output(rig)
+            for turn in range(chosen.repeats):
+                for memory in sorted(times, reverse=bool(turn % 2)):
+                    times[memory].append(run(None, OUTBOARD_MEMORY=memory))
             bare, protected = (median(seconds) for seconds in times.values())
             ratios.append(protected / bare)
             yield [name, bare, protected, protected / bare]
         yield ["geometric mean", None, None, geometric_mean(ratios)]
 
-    table(["program", "unprotected, s", "protected, s", "ratio"], rows())
+    with Rig(folder=chosen.folder.absolute()) as rig:
+        table(["program", "unprotected, s", "protected, s", "ratio"], rows(rig))
 
 
 def stream(rig: Rig) -> None:
@@ -251,16 +259,25 @@ def crowd(rig: Rig, clients: int = 50) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (large, pauses, protection, stream, crowd)}
-    options = parser(__doc__, ["schedules", *parts])
-    options.add_argument("--seeds", nargs=2, type=int, default=(0, 200), metavar=("FIRST", "END"))
-    options.add_argument("--other-driver", default="", help="the local one in mixed pools")
+    parts = {part.__name__: part for part in (large, pauses, stream, crowd)}
+    options = parser(__doc__, ["schedules", "protection", *parts])
+    add = options.add_argument_group("schedules").add_argument
+    add("--seeds", nargs=2, type=int, default=(0, 200), metavar=("FIRST", "END"))
+    add("--other-driver", default="", help="the local one in mixed pools")
+    add = options.add_argument_group("protection").add_argument
+    add("--programs", nargs="+", choices=CORPUS, default=list(CORPUS), metavar="NAME")
+    add("--at", type=Path, metavar="FOLDER", help="the built FluidX3D")
+    add("--repeats", type=int, default=5, help="each time is the median of this many")
+    add("--folder", type=Path, default=ROOT / "build/protection", help="for inputs and caches")
+    add("--warm", action="store_true", help="an earlier run has filled the compiler's cache")
     chosen = options.parse_args()
-    with Rig() as rig:
-        for name in chosen.parts:
-            if name == "schedules":
-                schedules(range(*chosen.seeds), chosen.other_driver)
-            else:
+    for name in chosen.parts:
+        if name == "schedules":
+            schedules(range(*chosen.seeds), chosen.other_driver)
+        elif name == "protection":
+            protection(chosen)
+        else:
+            with Rig() as rig:
                 parts[name](rig)
 
 

@@ -36,6 +36,7 @@ def analysis(_: argparse.Namespace) -> None:
     def median_ms(questions: list[Question]) -> float:
         times = []
         for question in questions:
+            analyst.learned.clear()  # Or a summary would be made only once.
             began = time.perf_counter()
             answer = analyst.answer(question)
             times.append(time.perf_counter() - began)

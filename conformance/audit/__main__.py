@@ -24,7 +24,7 @@ def main() -> int:
     commands = options.add_subparsers(dest="action", required=True)
     add = commands.add_parser("record", help="run a command, and keep its launches").add_argument
     add("folder", type=Path, metavar="FOLDER", help="where to add them")
-    add("command", nargs="+", metavar="COMMAND", help="put -- before it")
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="put -- before it")
     add = commands.add_parser("check", help="exit with 1 if any result differs").add_argument
     add("folders", type=Path, nargs="+", metavar="FOLDER")
     add("--limit", type=float, default=600, metavar="SECONDS", help="for each program")
