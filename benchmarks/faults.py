@@ -43,6 +43,7 @@ _JOBS: dict[str, Command] = {
     "compacted lists": ["frames"],
     "results of atomics": ["two_runs"],
     "refused allocations": ["too_large", 700, 2],
+    "loops": ["loop"],
 }
 
 
@@ -97,7 +98,7 @@ def run_schedule(rig: Rig, seed: int, other_driver: str = "") -> Counter[str]:
     kinds = chance.choices(["cuts", "cuts", "stalls"], k=chance.randint(0, 3))
     kinds += chance.sample(["killed workers", "killed servers"], chance.randint(1, 2))
     due = [(chance.randrange(1, len(expected)), kind) for kind in kinds]
-    rig.link.shape(_LINK)
+    rig.link.shape("wifi" if "loops" in covered else _LINK)
     printed: list[str] = []
     with running(rig, command, policy, variables) as process, ThreadPoolExecutor() as threads:
         assert process.stdin is not None and process.stdout is not None

@@ -133,6 +133,18 @@ def frames():
     return right
 
 
+def loop():
+    """It looks at each step's result, so the server is running ahead when the fault falls."""
+    advance, state, expected, right = kernel("advance"), upload(ramp(1024)), ramp(1024), True
+    for step in range(300):
+        advance(queue, (1024,), None, state)
+        expected = 3 * expected + 1
+        right &= (download(state, 16) == expected[:16]).all()
+        if step == 200:
+            fault()
+    return right and (download(state) == expected).all()
+
+
 def two_forms():
     grind, state, form = kernel("grind", FORMS), upload(ramp(1 << 15)), upload([9])
     time.sleep(1)
