@@ -1,20 +1,20 @@
 """A pool in which `auto` has reason to use both members, on a machine where they are alike.
 
-The link carries nothing until the local device has run a launch. From then on the local device is
-a weak one: its worker is paused for most of the time, until the server has done its share.
+The local worker is paused until the server has run a launch. From then on the server is a weak
+one: its worker is paused for most of the time, until the local device has done its share.
 """
 
 import contextlib
 import ctypes
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
 
 from benchmarks.harness import Rig
-from conformance.launches import Launches, launches
+from conformance.launches import launches
 
 _RUNNING, _PAUSED = 0.001, 0.04
 _LOOK_SECONDS = 0.1
@@ -27,7 +27,6 @@ def handicap(rig: Rig, journals: Path) -> Iterator[None]:
     # A local worker is started as an orphan. Adopting it tells it from any other program's.
     _adopt_orphans(True)
     ended = threading.Event()
-    rig.link.stall()
     thread = threading.Thread(target=_follow, args=(rig, journals, ended))
     thread.start()
     try:
@@ -35,7 +34,6 @@ def handicap(rig: Rig, journals: Path) -> Iterator[None]:
     finally:
         ended.set()
         thread.join()
-        rig.link.stall(0)
         _adopt_orphans(False)
 
 
@@ -44,14 +42,15 @@ def _adopt_orphans(adopting: bool) -> None:
 
 
 def _follow(rig: Rig, journals: Path, ended: threading.Event) -> None:
-    seen = Launches()
+    while not (ended.wait(_PAUSED) or launches(journals).remote):
+        _each(psutil.Process.suspend, _local_workers(rig))
+    _each(psutil.Process.resume, _local_workers(rig))
     while not ended.is_set():
-        if seen.local > seen.remote:
-            rig.link.stall(0)
-            _slow(_local_workers(rig), _LOOK_SECONDS)
+        seen = launches(journals)
+        if seen.remote > seen.local:
+            _slow(rig.processes()[1:], _LOOK_SECONDS)
         else:
             ended.wait(_LOOK_SECONDS)
-        seen = launches(journals)
 
 
 def _local_workers(rig: Rig) -> list[psutil.Process]:
@@ -66,7 +65,11 @@ def _local_workers(rig: Rig) -> list[psutil.Process]:
 def _slow(workers: list[psutil.Process], seconds: float) -> None:
     for _ in range(round(seconds / (_RUNNING + _PAUSED))):
         for act, lasting in ((psutil.Process.suspend, _PAUSED), (psutil.Process.resume, _RUNNING)):
-            for worker in workers:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    act(worker)
+            _each(act, workers)
             time.sleep(lasting)
+
+
+def _each(act: Callable[[psutil.Process], None], processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            act(process)
