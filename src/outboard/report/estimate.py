@@ -15,12 +15,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from outboard.cl import constants as cl
-from outboard.planner.guess import Device
+from outboard.planner.guess import Device, trained
 from outboard.protocol.messages import Description
 from outboard.report.account import OTHERS, Account, Blame, Cause, Kernel, Work
-
-_VECTORISING = 2.0
-"""How much faster a core runs others' programs under a vectorising driver than under PoCL."""
 
 _CACHED_BUILD_SECONDS = 0.04
 _START_SECONDS = 0.15
@@ -233,14 +230,14 @@ def _scaled(timed: Work | None, wanted: Work) -> float:
 def _ratio(devices: Devices, server: str, runs: list[Timings]) -> tuple[float, Evidence]:
     """How many times as long as a server the local device takes, on a kernel that it never ran."""
     local, there = devices.of(""), devices.of(server)
-    cores = there.cores / local.cores
+    model = trained()
+    guess = model.speed(there) / model.speed(local)
     kinds = [
         each and [each.info.get(name) for name in ("NAME", "DRIVER_VERSION")]
         for each in (devices.local, devices.servers[server])
     ]
     if kinds[0] == kinds[1]:
-        return cores, Evidence.ALIKE
-    guess = cores * _VECTORISING ** ((there.family == "vector") - (local.family == "vector"))
+        return guess, Evidence.ALIKE
     votes = [guess, *filter(None, (run.ratio(local, there) for run in runs))]
     return math.exp(fmean(map(math.log, votes))), Evidence.GUESS
 
