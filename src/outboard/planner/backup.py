@@ -51,6 +51,4 @@ class LocalBackup:
         route, own = self._routes[member], [chunk for chunk in chunks if chunk.member == member]
         oldest = next(chunk for chunk in own if chunk.owed)
         heard = max(oldest.issued, self._began + route.ready, *[chunk.ended for chunk in own])
-        _, compute, down = route.stages(oldest.low, oldest.high)
-        expected = route.link.round_trip + route.sending(oldest.sent) + compute + down
-        return heard + _GRACE * expected + _GRACE_SECONDS
+        return heard + _GRACE * route.delay(oldest) + _GRACE_SECONDS

@@ -5,6 +5,7 @@ from msgspec import Struct
 from outboard.config.limits import INLINE_BYTES
 from outboard.planner.link import Link
 from outboard.planner.members import Compressions
+from outboard.planner.schedule import Chunk
 from outboard.planner.workloads import Curve
 
 PIECE_SECONDS = 600e-6
@@ -60,11 +61,10 @@ class Route(Struct):
             self.fetching(self.outward * share),
         )
 
-    @property
-    def exposed(self) -> bool:
-        """Whether a link ten times slower would be the bottleneck."""
-        up, compute, down = self.stages(0, self.slabs)
-        return 10 * (up + down + self.sending(self.common)) > compute
+    def delay(self, chunk: Chunk) -> float:
+        """From a chunk's issue to its results, if nothing is ahead of it."""
+        _, compute, down = self.stages(chunk.low, chunk.high)
+        return self.link.round_trip + self.sending(chunk.sent) + compute + down
 
     @property
     def least(self) -> int:

@@ -70,23 +70,6 @@ class Curve:
         if min(known) and max(known) <= 2 * width:
             costs = [cost * ratio ** (trust * weight) for cost in costs]
             ratio **= trust * (1 - weight)
-        elif min(known):
-            # What a wider run took is still true, so the rest of it makes up the difference.
-            rest = [
-                s for s, grain in enumerate(grains) if grain > 2 * width and not low <= s < high
-            ]
-            if total := sum(costs[s] for s in rest):
-                factor = max(0.5, 1 - (seconds - self.between(low, high)) / total)
-                for s in rest:
-                    costs[s] *= factor
-        elif any(known):
-            # The slabs that were only guessed at take the blame.
-            guessed = [s for s in range(low, high) if not grains[s]]
-            total = sum(costs[s] for s in guessed)
-            factor = min(max(1 + (seconds - self.between(low, high)) / total, ratio / 3), ratio * 3)
-            for s in guessed:
-                costs[s] *= factor
-            ratio = seconds / sum(costs[low:high])
         costs[low:high] = [cost * ratio for cost in costs[low:high]]
         grains[low:high] = [min(grain or width, width) for grain in known]
         self.assume(costs, sum(costs))
