@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from math import log
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 from typing import get_args
 
 import msgspec
@@ -79,7 +79,7 @@ def speeds(rows: list[Row], family: Family) -> list[float]:
 
 def fit(rows: list[Row]) -> Model:
     """A robust regression on logarithms, in which each program has an equal say."""
-    speed = {kind: geometric_mean(speeds(rows, kind)) for kind in get_args(Family)}
+    speed = {kind: median(speeds(rows, kind)) for kind in get_args(Family)}
     rows = [row for row in rows if row.seconds > _TELLING_SECONDS]
     counts = Counter(row.program for row in rows)
     regression = HuberRegressor(max_iter=1000).fit(
