@@ -113,7 +113,8 @@ class Study:
     def warm(self, name: str, policy: str) -> None:
         """Fill the drivers' caches and the program's own. Each policy has them compile anew."""
         if not (mark := self._path(name, policy, "warm")).exists():
-            self._runner(name, policy)(_USELESS if policy == "auto" else "lan")
+            for link in [_USELESS] * (policy == "auto") + ["lan"]:
+                self._runner(name, policy)(link)
             mark.touch()
 
     def times(self, name: str, policy: str, link: str) -> list[float]:
