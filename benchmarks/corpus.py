@@ -87,7 +87,8 @@ def runner(rig: Rig, name: str, policy: str, at: Path | None) -> Callable[..., f
     """Prepares a program. The result runs it over a link, with more variables, and times it."""
     program = (CORPUS | OURS)[name]
     common = homes(rig) | program.env | {"OUTBOARD_PATIENCE": "600"}
-    command = program.prepare(rig, Site(rig.folder, device_name(rig, policy, "lan"), at))
+    device = device_name(rig, policy, "lan") if name == "darktable" else ""  # No other needs it.
+    command = program.prepare(rig, Site(rig.folder, device, at))
 
     def run(link: Profile | str, limit: float = 600, **env: str) -> float:
         """Infinite if it passes its limit."""
@@ -122,8 +123,8 @@ class Study:
         path = self._path(name, policy, "lan" if policy == "local" else link)
         if not path.exists():
             limit = max(self.times(name, "local", link)) if policy == "remote" else 600
-            faster = self._chosen.links[: self._chosen.links.index(link)]
-            if policy == "remote" and faster and min(self.times(name, policy, faster[-1])) > limit:
+            faster = [self._path(name, policy, each) for each in LINKS[: LINKS.index(link)]]
+            if any(each.exists() and min(json.loads(each.read_text())) > limit for each in faster):
                 return [math.inf] * 2
             self.warm(name, policy)
             run = partial(self._runner(name, policy), link, limit)
@@ -155,18 +156,19 @@ def main() -> None:
     add("--intel", metavar="LIBRARY", help="Intel's libintelocl.so")
     add("--at", type=Path, metavar="FOLDER", help="the built FluidX3D")
     add("--links", nargs="+", choices=LINKS, default=LINKS)
+    add("--sample", action="store_true", help="time each program on one link only, in turn")
     add("--warm", action="store_true", help="time nothing: only fill the caches")
     add("--folder", type=Path, default=ROOT / "build/corpus", help="for inputs, caches and times")
     add("--record", type=Path, metavar="FOLDER", help="time nothing: record on the server's device")
     chosen = options.parse_args()
-    chosen.links = sorted(chosen.links, key=LINKS.index)
     device = intel(chosen.intel) if chosen.server == "intel" else chosen.server
     ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
 
     def rows(study: Study) -> Iterator[list[object]]:
         for name in chosen.parts:
             group = "set aside" if name in SET_ASIDE else "tuned on"
-            for link in chosen.links:
+            turn = sorted(CORPUS | OURS).index(name)
+            for link in [LINKS[(turn + turn // 3) % 3]] if chosen.sample else chosen.links:
                 times = [study.times(name, each, link) for each in POLICIES]
                 for run, *fixed, auto in zip(("first", "later"), *times, strict=True):
                     ratio = (auto - START_SECONDS) / min(fixed)

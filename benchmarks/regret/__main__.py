@@ -25,6 +25,8 @@ SECONDS = (0.005, 0.017, 0.055, 0.18, 0.6, 2.0)
 LOOP_SECONDS, LEAST_LAUNCHES = 3.0, 6
 """A loop takes at least this long on the client, and has at least so many launches."""
 
+_START_SECONDS = 1.5
+
 
 class Case(NamedTuple):
     kernel: str
@@ -95,13 +97,14 @@ def main() -> None:
         trial = Trial(case, pair)
         split = f"split={trial.share():g}"  # The search fills the drivers' caches too.
         auto = sum(trial.times("auto"))
-        # A policy that takes this long, with its start, has lost to `auto` and so has no bearing.
-        fixed = {each: sum(trial.times(each, auto + 1)) for each in (split, "local", "remote")}
+        fixed = {split: sum(trial.times(split))}
+        # A policy that takes this long, with its start, has lost.
+        limit = fixed[split] + _START_SECONDS
+        fixed |= {each: sum(trial.times(each, limit)) for each in ("local", "remote")}
         best = min(fixed, key=fixed.__getitem__)
         regrets.append(max(auto / fixed[best] - 1, 0))
-        rival = [best, fixed[best]] if fixed[best] < math.inf else ["", "slower"]
         what = [case.kernel, 1e3 * case.seconds, trial.launches, case.server, case.link]
-        return [*what, *rival, auto, f"{regrets[-1]:.1%}"]
+        return [*what, best, fixed[best], auto, f"{regrets[-1]:.1%}"]
 
     with contextlib.ExitStack() as stack:
         servers = {}

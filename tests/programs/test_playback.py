@@ -42,6 +42,13 @@ def test_a_recording_holds_the_commands_and_none_of_the_data(recording):
 
 def test_it_plays_against_other_links_and_members(recording):
     recorded = recorder.read(recording)
+    for entry in recorded.entries:  # In place of times that depend on this machine's load.
+        entry.pause = 0.001
+        if isinstance(entry, recorder.Run | recorder.Build):
+            entry.seconds = 0.02
+        if isinstance(entry, recorder.Run):
+            entry.given = entry.ended = 1.0
+    recorded.start_seconds = 0.1
     player = Player(recorded)
 
     def play(policy, link, speed=1):
