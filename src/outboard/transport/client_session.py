@@ -72,7 +72,10 @@ class _ClientSession:
         owner = tls.fingerprint(self._token.fingerprint + self._token.secret)
         self._index_path = paths.cache() / "sent" / owner[:12].hex()
         self._index = Index(store.read(self._index_path, dict[bytes, int], _INDEX_VERSION))
-        copies = settings.load().memory // 8  # A quarter, shared by the two directions.
+        chosen = settings.load()
+        self._may_idle = chosen.policy in ("auto", "energy")
+        """Whether the program may never use this server, and so never need the codecs."""
+        copies = chosen.memory // 8  # A quarter, shared by the two directions.
         arena = Arena(spawn.inherited_memory())
         self._end = ClientEnd(arena, time.monotonic, os.urandom(16), copies, self._index)
         self._end.encoder.codecs.loaded = False
@@ -252,7 +255,7 @@ class _ClientSession:
             encoder.codecs.loaded = True
 
         slow = self._end.inbox.total and self._end.round_trip > _SLOW_ROUND_TRIP
-        if not self._loading and (slow or encoder.codecs.wanted):
+        if not self._loading and ((slow and not self._may_idle) or encoder.codecs.wanted):
             self._loading = True
             threading.Thread(target=load, daemon=True).start()
 
