@@ -92,7 +92,7 @@ def play(case: Case, policy: str, runs: int = 1) -> list[float]:
 def _cases(chosen: argparse.Namespace) -> Iterator[Case]:
     for path in sorted(chosen.folder.glob(f"*.{chosen.server}.recording")):
         name = path.name.partition(".")[0]
-        if (name in SET_ASIDE) == chosen.aside and name in (chosen.only or [name]):
+        if name in chosen.only if chosen.only else (name in SET_ASIDE) == chosen.aside:
             yield from (Case(chosen.folder, name, chosen.server, link) for link in chosen.links)
 
 
