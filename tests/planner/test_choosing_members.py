@@ -4,7 +4,9 @@ import msgspec
 import pytest
 
 from emulator.profiles import PROFILES, Profile
+from outboard.engine.eligibility import Eligibility
 from outboard.engine.journal import Outcome, Ran
+from outboard.planner.interface import Readiness
 from outboard.planner.objectives import RADIOS, energy
 from outboard.protocol import analysis
 from outboard.protocol import messages as m
@@ -164,3 +166,13 @@ def test_energy_finds_out_that_a_result_packs_well():
     pool.refresh = lambda: None
     pool.frames(4)
     assert pool.shares() == {1: 1}
+
+
+def test_a_step_runs_at_home_though_the_pool_says_that_no_member_is_ready(monkeypatch):
+    """As it does while a program that may compile differently is being checked."""
+    pool = Pool(0.05, 0.05)
+    pool.frame("total")
+    monkeypatch.setattr(Eligibility, "readiness", lambda *_: Readiness.COMING)
+    pool.redescribe(1, MAX_COMPUTE_UNITS=50)
+    assert max(pool.frames(5, "total")) < 0.2
+    pool.verify()

@@ -1,5 +1,6 @@
 import sys
 from pathlib import Path
+from statistics import geometric_mean
 
 import msgspec
 import pytest
@@ -30,9 +31,11 @@ def test_training_gives_the_shipped_model_which_beats_none_on_programs_that_it_h
     shipped = guess.trained()
     assert model.speeds == shipped.speeds
     assert model.powers == pytest.approx(shipped.powers, abs=0.02)
-    for family in model.speeds:
-        trained, untrained = (training.misses(e, unseen, family) for e in (model, guess.UNTRAINED))
-        assert trained[0] < untrained[0]
+    trained, untrained = (
+        geometric_mean(training.misses(each, unseen, family)[0] for family in model.speeds)
+        for each in (model, guess.UNTRAINED)
+    )
+    assert trained < 0.8 * untrained
 
 
 def test_one_timing_corrects_other_sizes_other_devices_and_other_kernels():

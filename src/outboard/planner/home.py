@@ -81,8 +81,9 @@ class Home:
             step[n] += moving
             if readiness is Readiness.NEVER and home in rest:
                 rest[n] = rest[home]  # It could not stay there.
-            waits = readiness in (Readiness.COMING, Readiness.UNASKED) and home in review.able
-            ready += [n] if n in review.able and not waits else []
+            pending = readiness in (Readiness.COMING, Readiness.UNASKED)
+            if n in review.able and (n == home or home not in review.able or not pending):
+                ready.append(n)
         best, chosen = (min(some, key=lambda n: step[n] + rest[n]) for some in (present, ready))
         if best != chosen:
             self._wanted.setdefault(best, review.now)
