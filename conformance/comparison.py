@@ -15,6 +15,7 @@ from conformance.handicap import handicap
 from conformance.launches import Launches, launches
 from conformance.results import WAYS
 
+_ONE_MEMBER = "one member only"
 _ASK = "import pyopencl; print(pyopencl.get_platforms()[0].get_devices()[0].name)"
 
 
@@ -41,11 +42,19 @@ class Comparison(NamedTuple):
         fault = _failure(run, expected)
         yield Trial("native", run, Launches(), 0, fault)
         for way in [] if fault else ways:
-            run, found, ran = self._run(application, way)
-            error, worst = difference(expected, found)
-            wrong = error > self._tolerance(application, way)
-            fault = _failure(run, found) or (f"{worst} differs" if wrong else _idle(way, ran))
-            yield Trial(way, run, ran, error, fault)
+            trial = self._trial(application, way, expected, server_leads=True)
+            if trial.fault == _ONE_MEMBER:  # The planner may have had good reason to stay.
+                trial = self._trial(application, way, expected, server_leads=False)
+            yield trial
+
+    def _trial(
+        self, application: Application, way: str, expected: Arrays, *, server_leads: bool
+    ) -> Trial:
+        run, found, ran = self._run(application, way, server_leads=server_leads)
+        error, worst = difference(expected, found)
+        wrong = error > self._tolerance(application, way)
+        fault = _failure(run, found) or (f"{worst} differs" if wrong else _idle(way, ran))
+        return Trial(way, run, ran, error, fault)
 
     def _tolerance(self, application: Application, way: str) -> float:
         """On the native run's own driver, most applications must give equal bytes."""
@@ -53,7 +62,9 @@ class Comparison(NamedTuple):
         foreign = (self.local and policy != "remote") or (self.server and policy != "local")
         return application.tolerance if foreign or not application.exact else 0
 
-    def _run(self, application: Application, way: str) -> tuple[Run, Arrays, Launches]:
+    def _run(
+        self, application: Application, way: str, *, server_leads: bool = True
+    ) -> tuple[Run, Arrays, Launches]:
         rig, (policy, link) = self.rig, WAYS[way]
         env = homes(rig) | application.env
         env |= {"OUTBOARD_PATIENCE": str(self.limit)} if policy else application.native
@@ -67,7 +78,7 @@ class Comparison(NamedTuple):
         with contextlib.ExitStack() as stack:
             journals = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             if policy == "auto":
-                stack.enter_context(handicap(rig, journals))
+                stack.enter_context(handicap(rig, journals, server_leads=server_leads))
             env["OUTBOARD_JOURNAL"] = str(journals)
             run = rig.run(command, policy, link, flags=flags, env=env, limit=self.limit)
             return run, application.take(rig.folder), launches(journals)
@@ -120,4 +131,4 @@ def _idle(way: str, ran: Launches) -> str:
     """Applications fall back on their own CPU code without a word, and so may a planner."""
     if not ran.local + ran.remote:
         return "no launches"
-    return "one member only" if way == "auto" and not (ran.local and ran.remote) else ""
+    return _ONE_MEMBER if way == "auto" and not (ran.local and ran.remote) else ""

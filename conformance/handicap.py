@@ -1,7 +1,7 @@
 """A pool in which `auto` has reason to use both members, on a machine where they are alike.
 
-The local worker is paused until the server has run a launch. From then on the server is a weak
-one: its worker is paused for most of the time, until the local device has done its share.
+One member's worker is paused until the other, the leader, has run a launch. From then on the leader
+is a weak device: it is paused for most of the time, whenever it has run more launches.
 """
 
 import contextlib
@@ -22,12 +22,12 @@ _SET_CHILD_SUBREAPER = 36
 
 
 @contextlib.contextmanager
-def handicap(rig: Rig, journals: Path) -> Iterator[None]:
+def handicap(rig: Rig, journals: Path, *, server_leads: bool) -> Iterator[None]:
     """For the one run that writes its journal in `journals`."""
     # A local worker is started as an orphan. Adopting it tells it from any other program's.
     _adopt_orphans(True)
     ended = threading.Event()
-    thread = threading.Thread(target=_follow, args=(rig, journals, ended))
+    thread = threading.Thread(target=_follow, args=(rig, journals, server_leads, ended))
     thread.start()
     try:
         yield
@@ -41,16 +41,25 @@ def _adopt_orphans(adopting: bool) -> None:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopting))
 
 
-def _follow(rig: Rig, journals: Path, ended: threading.Event) -> None:
-    while not (ended.wait(_PAUSED) or launches(journals).remote):
-        _each(psutil.Process.suspend, _local_workers(rig))
-    _each(psutil.Process.resume, _local_workers(rig))
+def _follow(rig: Rig, journals: Path, server_leads: bool, ended: threading.Event) -> None:
+    def lead() -> int:
+        ran = launches(journals)
+        return ran.remote - ran.local if server_leads else ran.local - ran.remote
+
+    leader, other = (_server_workers, _local_workers)[:: 1 if server_leads else -1]
+    while not (lead() > 0 or ended.is_set()):
+        _each(psutil.Process.suspend, other(rig))
+        ended.wait(_PAUSED)
+    _each(psutil.Process.resume, other(rig))
     while not ended.is_set():
-        seen = launches(journals)
-        if seen.remote > seen.local:
-            _slow(rig.processes()[1:], _LOOK_SECONDS)
+        if lead() > 0:
+            _slow(leader(rig), _LOOK_SECONDS)
         else:
             ended.wait(_LOOK_SECONDS)
+
+
+def _server_workers(rig: Rig) -> list[psutil.Process]:
+    return rig.processes()[1:]
 
 
 def _local_workers(rig: Rig) -> list[psutil.Process]:
