@@ -32,7 +32,7 @@ def _compared(rig: Rig, command: Command, figure: Callable[[Run], float]) -> lis
 
 def real(rig: Rig) -> None:
     def rows() -> Iterator[list[object]]:
-        for name in ("gegl", "radix-sort", "reikna", "silx"):
+        for name in ("gegl", "radix-sort", "reikna"):
             command = APPLICATIONS[name].prepare(Site(rig.folder, "Outboard"))
             env = APPLICATIONS[name].env
             yield [name, *_compared(rig, ["env", *map("=".join, env.items()), *command], _seconds)]
@@ -54,11 +54,11 @@ def calls(rig: Rig) -> None:
     def rows() -> Iterator[list[object]]:
         for name, host in hosts.items():
             for kind in ("repeat", "anew"):
-                command = [*host, kind, 500, source]
+                command = [*host, kind, 300, source]
                 yield [f"{name}, {kind}", *_compared(rig, command, _step)]
         yield [
             "C, a write, launch and read",
-            *_compared(rig, [rig.compile(_TURNS), 3000, 256], _step),
+            *_compared(rig, [rig.compile(_TURNS), 2000, 256], _step),
         ]
         yield ["the same, of 16 MB", *_compared(rig, [rig.compile(_TURNS), 10, 1 << 24], _step)]
 

@@ -106,6 +106,11 @@ def test_nor_does_one_whose_own_packages_will_not_do(run, tmp_path):
     assert (result.stdout, result.stderr) == ("True False\n", "")
 
 
+def test_a_mistyped_front_is_named(run, host):
+    result = run([host, "sums"], "local", env={"OUTBOARD_FRONT": "hosted"})
+    assert result.stdout == "6\n" and "OUTBOARD_FRONT=hosted is ignored" in result.stderr
+
+
 @pytest.mark.parametrize("name", ["outboard.icd", "manifest", "liboutboard.so", "libOpenCL.so.1"])
 def test_a_damaged_registration_is_made_again(tmp_path, monkeypatch, name):
     monkeypatch.setenv("OUTBOARD_CACHE", str(tmp_path))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from outboard.config.limits import CHUNK_BYTES, SOURCE_BYTES
+from outboard.driver.host import word
 from outboard.driver.hosting.line import Bytes, Carried, Ended, Line, order
 from outboard.protocol.shim import HEAD, Order
 
@@ -63,7 +64,7 @@ class Process:
     def write_word(self, address: int, value: int) -> None:
         # A call that does not wait has given the program its event, and passes that as the address.
         if address != value:
-            self.write(address, value.to_bytes(_NUMBER, sys.byteorder))
+            self.write(address, word(value))
 
     def allocate(self, size: int) -> tuple[int, object]:
         if not (address := self._ask_number(order(Order.ALLOCATE, size))):

@@ -41,7 +41,8 @@ static void attach(void) {
     if (globals && code && py.PyEval_EvalCode(code, globals, globals))
         parts = py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "boot"), "Nkiyyy",
                                          py.PyLong_FromSize_t((size_t)roots), (unsigned long)PROTOCOL,
-                                         embedded, manifest()->executable, manifest()->paths, warm_name());
+                                         embedded, manifest()->executable, manifest()->paths,
+                                         warm_name());
     if (parts && py.PyObject_IsTrue(parts)) {
         py.Py_AtExit(note_end); /* The program may start its Python afresh, without these. */
         none = py.Py_BuildValue("");

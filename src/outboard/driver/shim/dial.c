@@ -56,7 +56,8 @@ static const char *greet(int file, const uint8_t *key, uint16_t port) {
     struct { uint8_t ours[SECRET_BYTES], theirs[SECRET_BYTES], port[2], side; } facts = {
         .port = {port >> 8, port}};
     uint8_t heard[2][SECRET_BYTES], proof[SECRET_BYTES], difference = 0;
-    if (getentropy(facts.ours, SECRET_BYTES) || send(file, facts.ours, SECRET_BYTES, MSG_NOSIGNAL) < 0 ||
+    if (getentropy(facts.ours, SECRET_BYTES) ||
+        send(file, facts.ours, SECRET_BYTES, MSG_NOSIGNAL) < 0 ||
         TEMP_FAILURE_RETRY(recv(file, heard, sizeof heard, MSG_WAITALL)) != sizeof heard)
         return "the host does not answer";
     memcpy(facts.theirs, heard[0], SECRET_BYTES);
@@ -80,7 +81,10 @@ static int dial_token(const char *token) {
 
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     int file = aside(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (file < 0) return say("cannot open a socket (%s). An app needs the INTERNET permission.", strerror(errno)), -1;
+    if (file < 0) {
+        say("cannot open a socket (%s). An app needs the INTERNET permission.", strerror(errno));
+        return -1;
+    }
     setsockopt(file, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     set_patience(file, GREETING_SECONDS);
     bool absent = connect(file, (struct sockaddr *)&address, sizeof address);
@@ -94,14 +98,14 @@ static int dial_token(const char *token) {
 /* A warm host must be as one started here would be, so its name is a hash of what it inherits. */
 static uint64_t inheritance(const struct manifest *python) {
     static const char *const passing[] = {"_=", "PWD=", "OLDPWD=", "SHLVL=", "OUTBOARD_TAP="};
-    struct { struct rlimit limits[RLIM_NLIMITS]; cpu_set_t cores; long ids[4]; } facts;
+    struct { struct rlimit limits[RLIM_NLIMITS]; cpu_set_t cores; } facts;
     struct stat mounts = {0};
     memset(&facts, 0, sizeof facts);
     for (int i = 0; i < RLIM_NLIMITS; i++) getrlimit(i, &facts.limits[i]);
     sched_getaffinity(0, sizeof facts.cores, &facts.cores);
     stat("/proc/self/ns/mnt", &mounts);
-    memcpy(facts.ids, (long[]){geteuid(), getegid(), getpriority(PRIO_PROCESS, 0), mounts.st_ino}, sizeof facts.ids);
-    uint64_t hash = mix_bytes(PROTOCOL, &facts, sizeof facts);
+    long ids[] = {geteuid(), getegid(), getpriority(PRIO_PROCESS, 0), mounts.st_ino};
+    uint64_t hash = mix_bytes(mix_bytes(PROTOCOL, ids, sizeof ids), &facts, sizeof facts);
     hash = mix_bytes(hash, python->paths, strlen(python->paths));
     for (char **variable = environ; variable && *variable; variable++) {
         bool lasting = true;
@@ -115,7 +119,8 @@ static uint64_t inheritance(const struct manifest *python) {
 static char chosen_name[40];
 
 static void choose_name(void) {
-    snprintf(chosen_name, sizeof chosen_name, "outboard-host-%016llx", (unsigned long long)inheritance(manifest()));
+    unsigned long long hash = inheritance(manifest());
+    snprintf(chosen_name, sizeof chosen_name, "outboard-host-%016llx", hash);
 }
 
 const char *warm_name(void) {

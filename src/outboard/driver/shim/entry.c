@@ -91,6 +91,8 @@ static enum front choose(void) {
     const char *asked = getenv("OUTBOARD_FRONT"), *token = getenv("OUTBOARD_HOST");
     bool hosted = (asked && !strcmp(asked, "host")) || (token && *token);
     bool embedded = asked && !strcmp(asked, "embedded");
+    if (asked && *asked && !embedded && strcmp(asked, "host"))
+        say("OUTBOARD_FRONT=%s is ignored. It may be `host` or `embedded`.", asked);
     if (!embedded && reach_host(true)) return HOSTED;
     if (!hosted && embed()) return EMBEDDED;
     return reach_host(false) ? HOSTED : ABSENT;

@@ -16,7 +16,7 @@ static struct known {
     struct object {
         uintptr_t handle;
         uint64_t serial;
-        uint64_t family;           /* Those of one family pass the same checks, as a value or in a list. */
+        uint64_t family;           /* Its members pass the same checks, as a value or in a list. */
         uint32_t references, told; /* The program's count, and the host's. */
         int retain;                /* A slot. The next one releases. */
         uintptr_t queue;           /* An event's. */
@@ -122,10 +122,12 @@ static struct shape shape_of(const struct call *call) {
         case 'l':
             array = ADDRESS(*++word);
             part = mix(0, 2 * word[-1] + !array);
-            for (size_t i = 0; array && i < word[-1]; i++) part = mix(part, identity(array[i], true, &shape));
+            for (size_t i = 0; array && i < word[-1]; i++)
+                part = mix(part, identity(array[i], true, &shape));
             break;
         case 't': case 'r':
-            for (size_t i = 0; array && i < length_of(*kind, dimensions); i++) part = mix(part, array[i]);
+            for (size_t i = 0; array && i < length_of(*kind, dimensions); i++)
+                part = mix(part, array[i]);
             break;
         case 'v':
             array = ADDRESS(*++word);

@@ -163,8 +163,8 @@ bool take(void *bytes, size_t size) {
             continue;
         }
         bool direct = size >= sizeof line.in.bytes;
-        ssize_t got = TEMP_FAILURE_RETRY(direct ? recv(line.socket, to, size, 0)
-                                                : recv(line.socket, line.in.bytes, sizeof line.in.bytes, 0));
+        size_t room = direct ? size : sizeof line.in.bytes;
+        ssize_t got = TEMP_FAILURE_RETRY(recv(line.socket, direct ? to : line.in.bytes, room, 0));
         if (got <= 0) fail(got);
         else if (direct) to += got, size -= got;
         else line.in.at = 0, line.in.end = got;

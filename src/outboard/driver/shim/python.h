@@ -7,14 +7,14 @@
 /* In every Python that the shim may join. */
 #define JOINING(X)                                                                                 \
     X(Py_IsInitialized) X(Py_IncRef) X(Py_DecRef) X(Py_BuildValue) X(Py_CompileString)             \
-    X(Py_AtExit) X(Py_AddPendingCall) X(Py_MakePendingCalls) X(PyGILState_Ensure) X(PyGILState_Release)         \
+    X(Py_AtExit) X(Py_AddPendingCall) X(Py_MakePendingCalls) X(PyGILState_Ensure)                  \
     X(PyErr_Occurred) X(PyErr_Fetch) X(PyErr_Restore) X(PyErr_NormalizeException) X(PyErr_Clear)   \
     X(PyErr_GivenExceptionMatches) X(PyExc_Exception) X(PyEval_EvalCode) X(PyDict_New)             \
     X(PyDict_GetItemString) X(PyObject_CallFunction) X(PyObject_CallObject) X(PyObject_IsTrue)     \
     X(PyTuple_New) X(PyTuple_GetItem) X(PyTuple_SetItem) X(PyLong_FromLong) X(PyLong_FromSize_t)   \
     X(PyLong_FromUnsignedLongLong) X(PyLong_AsLong) X(PyLong_AsVoidPtr) X(PyBytes_FromString)      \
     X(PyBytes_AsStringAndSize) X(PyBytes_FromStringAndSize) X(PyMemoryView_FromMemory)             \
-    X(Py_GetVersion) X(PyGILState_Check) X(PyGILState_GetThisThreadState)
+    X(Py_GetVersion) X(PyGILState_Release) X(PyGILState_Check) X(PyGILState_GetThisThreadState)
 
 /* Needed only in a Python that the shim starts, which is the version that it was built for. */
 #define STARTING(X)                                                                                \
