@@ -118,7 +118,8 @@ def run_schedule(rig: Rig, seed: int, other_driver: str = "") -> Counter[str]:
     if failed and "results of atomics" in covered and "different results" in said:
         covered.append("errors, where two runs differed")
     elif printed != expected:
-        raise RuntimeError(f"schedule {seed} ({policy}, {variables}, {due}) is wrong:\n{said}")
+        which = f"schedule {seed} ({policy}, {variables}, {due})"
+        raise RuntimeError(f"{which} differs from native, and ends {printed[-2:]}:\n{said}")
     return Counter([*covered, *kinds])
 
 

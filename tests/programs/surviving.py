@@ -111,8 +111,8 @@ def full_disk():
 
 def two_runs():
     count, points, scores = upload([0]), upload(np.zeros(MIB)), upload(np.zeros(MIB))
-    kernel("compact")(queue, (MIB,), (64,), upload(4 * ramp(MIB)), count, points)
-    kernel("describe")(queue, (MIB,), (64,), points, scores)
+    kernel("compact")(queue, (MIB,), (32,), upload(4 * ramp(MIB)), count, points)
+    kernel("describe")(queue, (MIB,), (32,), points, scores)
     seen = download(scores)
     fault()
     return (3 * download(points) == seen).all()
@@ -125,7 +125,7 @@ def frames():
         pixels = np.random.default_rng(number).integers(1 << 32, size=words, dtype=np.uint32)
         cl.enqueue_copy(queue, image, pixels)
         cl.enqueue_fill_buffer(queue, count, np.uint32(0), 0, 4)
-        compact(queue, (words,), (64,), image, count, found)
+        compact(queue, (words,), (32,), image, count, found)
         used = download(found, download(count)[0])
         right &= np.array_equal(np.sort(used), np.sort(pixels[pixels % 4 == 0]))
         if number == 4:
