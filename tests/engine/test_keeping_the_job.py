@@ -7,6 +7,7 @@ import pytest
 from outboard.cl import constants as cl
 from outboard.config.limits import KIB, MIB
 from outboard.engine import events
+from outboard.engine.events import Release
 from outboard.engine.journal import Ran
 from simulation import kernels
 
@@ -71,6 +72,18 @@ def test_a_released_buffer_leaves_nothing_behind_and_ends_no_protection(pool):
     host.launch("accumulate", small, small)
     restart(host)
     assert host.verify() and not host.world.said
+
+
+def test_releasing_buffers_that_were_barely_touched_slices_no_log(pool, monkeypatch):
+    """hashcat measures a GPU's free memory with thousands of them."""
+    host, slices = pool(), []
+    monkeypatch.setattr(host.engine.lineage, "compact", slices.append)
+    buffers = [host.world.create(64 * MIB) for _ in range(100)]
+    for buffer in buffers:
+        host.world.write(buffer, (0, 8), b"eight by")
+    for buffer in buffers:
+        host.world.give(Release(buffer))
+    assert not slices
 
 
 def test_a_full_disk_is_one_line_and_a_loss_then_an_error(pool):

@@ -122,9 +122,10 @@ class Checkpoints:
             self.compact()
 
     def release(self, buffer: Buffer) -> None:
+        # The lineage may be all that holds its bytes now. If no member had it, those were written.
+        large = buffer.homes and buffer.size > MIB
+        self._lineage.growth += buffer.size if large else min(buffer.size, buffer.written)
         self._directory.remove(buffer)
-        # The lineage may be all that holds its bytes now.
-        self._lineage.growth += buffer.size if buffer.written or buffer.size > MIB else 0
 
     # Slicing and checkpoints
 
