@@ -39,7 +39,7 @@ RULES: dict[str, dict[str, Any]] = {
     "waiting for a better member": {"home._LEAST_WAIT": float("inf")},
     "counting compiles": {"members.MemberModel.compile_seconds": 0},
     "holding back untimed launches": {"auto.Auto._hold_untimed": _nothing},
-    "exploring": {"excursions.Excursions.afford": _nothing},
+    "exploring": {"excursions.Excursions._afford": _nothing},
     "steps away from home, and cuts": {"excursions.Excursions.choose": _nothing},
     "splitting": {"prospects.split_gain": lambda *_: 0},
     "the trained model": {"observer.trained": lambda: UNTRAINED},

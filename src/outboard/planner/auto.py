@@ -219,8 +219,8 @@ class Auto:
             review.requests += [Prepare(review.kernels, n) for n in coming]
             return None
         splitter = workload.splitter = workload.splitter or Splitter(proof, self._home)
-        choice = splitter.choose(review, member, self._excursions)
-        runnable = choice.parted and pool.can_run_parts(command, proof, choice.members)
+        choice = splitter.choose(review, member)
+        runnable = choice.best.parted and pool.can_run_parts(command, proof, choice.members)
         if runnable is None:
             review.requests.append(BuildParts(launch.kernel.program))
         if not runnable:
@@ -256,7 +256,7 @@ class Auto:
         if reason:
             self._observer.count(review)
             if repeats:
-                prospects.look_ahead(self._pool, review, used)
+                prospects.watch_links(review, used)
         notes.repeats, notes.stamps = repeats, review.traffic.stamps
         if again and not any(each.history.untimed for each in review.kernels):
             seconds = max(demand.compute[member] for member in used)

@@ -27,7 +27,6 @@ class Guided:
         self._planned, self._began = planned, now
         self._given: dict[int, list[Chunk]] = {member: [] for member in planned}
         self._low, self._high = 0, routes[0].slabs
-        self.last: dict[int, Chunk] = {}
         self.alarm = math.inf
 
     @property
@@ -44,8 +43,7 @@ class Guided:
             if count := self._portion(member, now):
                 low, high = self._next(member, count)
                 self._low, self._high = (high, self._high) if low == self._low else (self._low, low)
-                self.last[member] = chunk = Chunk(member, low, high, now)
-                self._given[member].append(chunk)
+                self._given[member].append(chunk := Chunk(member, low, high, now))
                 asking.append(member)
                 yield chunk
         # A member that was passed over may be needed after all, if the others run late.

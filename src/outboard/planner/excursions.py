@@ -20,7 +20,7 @@ class Excursions:
         self._home, self._observer = home, observer
         self._spent = 0.0
 
-    def afford(self, review: Review, price: float) -> bool:
+    def _afford(self, review: Review, price: float) -> bool:
         """Take the price of being wrong from the budget for exploring, if that covers it."""
         earned = (review.now - self._home.began + _CREDIT_SECONDS) * _EXPLORING
         covered = price <= earned * review.objective.local - self._spent
@@ -43,7 +43,7 @@ class Excursions:
             if (
                 cut
                 and not review.timed_on(max(cut))
-                and self.afford(review, scores[-1] - scores[0])
+                and self._afford(review, scores[-1] - scores[0])
             ):
                 return cut, _UNTRIED
         for member in range(len(members)):
@@ -93,7 +93,7 @@ class Excursions:
         if review.optimistic(member, review.demand) >= WORTH * paid:
             return False
         price = model.price(review.demand) - paid + review.compiling(member, review.kernels)
-        if not self.afford(
+        if not self._afford(
             review, price + 2 * review.supplying(member) + self._home.preparing(review, member)
         ):
             return False

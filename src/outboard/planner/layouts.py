@@ -57,13 +57,13 @@ def rank(routes: Sequence[Route], outlook: Outlook) -> list[Candidate]:
     kept = {share.member for share in outlook.incumbent}
     if len(kept) > 1 and kept <= {route.member for route in routes}:
         layouts.append(outlook.incumbent)
-    return sorted(price(each, routes, outlook) for each in dict.fromkeys(layouts))
+    return sorted(_price(each, routes, outlook) for each in dict.fromkeys(layouts))
 
 
-def price(layout: Layout, among: Sequence[Route], outlook: Outlook) -> Candidate:
+def _price(layout: Layout, among: Sequence[Route], outlook: Outlook) -> Candidate:
     routes = {route.member: route for route in among}
     seconds = max(routes[member].finish(*rest)[0] for member, *rest in layout)
-    once = max(outlook.once(share) * routes[share.member].optimism[0] for share in layout)
+    once = max(outlook.once(share) for share in layout)
     score = seconds * (1 + _NOISE * (len(layout) > 1)) + once / outlook.horizon
     score += outlook.setup * (layout != outlook.whole)
     if layout == outlook.incumbent:

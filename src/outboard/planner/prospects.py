@@ -8,7 +8,7 @@ import math
 from msgspec.structs import replace
 
 from outboard.config.limits import KIB
-from outboard.planner.interface import PoolView, Probe, Prove, Summarise
+from outboard.planner.interface import PoolView, Probe, Prove
 from outboard.planner.link import Compression
 from outboard.planner.members import Demand, MemberModel
 from outboard.planner.review import SHORT_SECONDS, WORTH, Launch, Review
@@ -69,9 +69,9 @@ def seek_proof(pool: PoolView, review: Review, index: int, member: int) -> float
     return gain
 
 
-def look_ahead(pool: PoolView, review: Review, used: list[int]) -> None:
-    """For a step that repeats, and is going to the members `used`."""
-    demand, best = review.demand, 0.0
+def watch_links(review: Review, used: list[int]) -> None:
+    """Probe the servers that a repeating step does not use, and would if their links were good."""
+    demand = review.demand
     paid = min(review.members[member].price(demand) for member in used)
     proven = any(each and each.workload.slabs > 1 for each in review.launches)
     for model in review.members:
@@ -80,15 +80,6 @@ def look_ahead(pool: PoolView, review: Review, used: list[int]) -> None:
             price = price * paid / (price + paid) if proven else price
             if price < WORTH * paid and model.remote and model.index not in used:
                 _probe(review, model)
-            if len(used) > 1:
-                best = max(best, model.transfer(0, sum(review.traffic.own.values())))
-    # A kernel with no summary may write all of its buffers, so those at a cut go to and fro.
-    unread = [each for each in review.kernels if not pool.summarised(each)]
-    if (
-        unread
-        and best * review.horizon > pool.analysis_seconds * len(unread) * review.objective.local
-    ):
-        review.requests += map(Summarise, unread)
 
 
 def _probe(review: Review, model: MemberModel) -> None:

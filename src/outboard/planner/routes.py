@@ -12,8 +12,6 @@ PIECE_SECONDS = 600e-6
 """What one more part costs the client, the pipe and the worker."""
 
 _PIECES = 8
-_LATENESS = (-0.25, 1.0)
-"""The most that a prediction is moved by past errors, which may have been stalls."""
 
 
 class Route(Struct):
@@ -41,23 +39,19 @@ class Route(Struct):
     """If it runs only some: seconds to fetch what other members made last time, and the delay."""
     parting: float = 0
     """What running only some slabs adds, by making the steps before and after it wait."""
-    lateness: float = 0
-    """How much later than predicted its parts have lately ended."""
-    optimism: tuple[float, float, float] = (1, 1, 1)
-    """Factors on its uploads, its compute and its downloads."""
 
     def sending(self, size: float) -> float:
-        return size * self.link.up_seconds(self.compression[0].ratio * self.optimism[0])
+        return size * self.link.up_seconds(self.compression[0].ratio)
 
     def fetching(self, size: float) -> float:
-        return size * self.link.down_seconds(self.compression[1].ratio * self.optimism[2])
+        return size * self.link.down_seconds(self.compression[1].ratio)
 
     def stages(self, low: int, high: int) -> tuple[float, float, float]:
         """Seconds of upload, compute and download, which overlap if the slabs go in pieces."""
         share = (high - low) / self.slabs
         return (
             self.sending(self.inward * share) + self.detour * share,
-            self.curve.between(low, high) * self.optimism[1],
+            self.curve.between(low, high),
             self.fetching(self.outward * share),
         )
 
@@ -88,7 +82,4 @@ class Route(Struct):
             delay = max(delay, self.halo_delay) + self.halo * (1 - (high - low) / self.slabs)
         seconds = self.ready + delay + self.sending(self.common) + self.relay
         seconds += PIECE_SECONDS * (pieces - 1 + partial / 3) + self.parting * partial
-        seconds += longest + others / pieces
-        if pieces > 1 or partial:
-            seconds += min(max(self.lateness, _LATENESS[0] * seconds), _LATENESS[1] * seconds)
-        return seconds, pieces
+        return seconds + longest + others / pieces, pieces

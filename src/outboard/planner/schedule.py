@@ -38,8 +38,6 @@ class Chunk(Struct, eq=False):
 class Schedule(Protocol):
     alarm: float
     """When to ask again, even if no chunk has ended."""
-    last: dict[int, Chunk]
-    """Each member's latest chunk."""
 
     @property
     def left(self) -> int:
@@ -68,15 +66,13 @@ class Fixed:
     left, alarm = 0, math.inf
 
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self.last: dict[int, Chunk] = {}
+        self._layout, self._undealt = layout, iter(layout)
 
     def foreseen(self) -> Iterator[Share]:
         return iter(self._layout)
 
     def chunks(self, now: float) -> Iterator[Chunk]:
-        for member, low, high, pieces in () if self.last else self._layout:
+        for member, low, high, pieces in self._undealt:
             for n in range(pieces):
                 bounds = low + (high - low) * n // pieces, low + (high - low) * (n + 1) // pieces
-                self.last[member] = Chunk(member, *bounds, now)
-                yield self.last[member]
+                yield Chunk(member, *bounds, now)

@@ -1,22 +1,20 @@
 """Whether to split a long, proven launch, and how: by a layout, or dealt as it goes."""
 
-from collections import defaultdict, deque
+from functools import lru_cache
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from outboard.coherence.buffer import Buffer, Effect
 from outboard.coherence.region import Region, size
 from outboard.planner.backup import LocalBackup
 from outboard.planner.dealing import Guided
-from outboard.planner.excursions import Excursions
 from outboard.planner.home import Home
 from outboard.planner.interface import Split
-from outboard.planner.layouts import Candidate, Outlook, price, rank
+from outboard.planner.layouts import Candidate, Outlook, rank
 from outboard.planner.review import WORTH, Launch, Review
 from outboard.planner.routes import PIECE_SECONDS, Route
-from outboard.planner.schedule import Fixed, Layout, Schedule, Share
-from outboard.protocol.analysis import Part, Proof
+from outboard.planner.schedule import Fixed, Layout, Share
+from outboard.protocol.analysis import Proof
 from outboard.work.footprints import joined
 
 _LONG_SECONDS = 0.25
@@ -37,11 +35,7 @@ class Choice(Struct):
 
     @property
     def members(self) -> list[int]:
-        return sorted(self.lanes or self.best.members)
-
-    @property
-    def parted(self) -> bool:
-        return bool(self.lanes) or self.best.parted
+        return sorted(self.best.members)
 
 
 class Splitter:
@@ -51,50 +45,28 @@ class Splitter:
         self.proof = proof
         self._home = home
         self._choice: Choice | None = None
-        self._latest: tuple[Choice, Schedule, float] | None = None
-        """Its latest split and when it began, if no member was busy, new to it, or owed a move."""
-        self._lateness: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=3))
-        self._joins: dict[tuple[int, int], Part] = {}
+        self._part = lru_cache(_JOINS_KEPT)(lambda low, high: joined(proof.parts[low:high]))
 
-    def choose(self, review: Review, whole: int, excursions: Excursions) -> Choice:
+    def choose(self, review: Review, whole: int) -> Choice:
         """`whole` is where the launch runs if it is not split."""
         (launch,), now, last = review.launches, review.now, self._choice
         assert launch is not None
-        self._note_lateness()
         if last and now < last.until and set(last.members) <= set(review.able):
             return last
         routes = self._routes(review, launch)
-        outlook = self._outlook(review, launch, whole)
-        best = rank(routes, outlook)[0]
-
-        hoped = [replace(route, optimism=review.optimism(route.member)) for route in routes]
-        untried: set[int] = set()
-        if hoped != routes:
-            dream = rank(hoped, outlook)[0]
-            if dream.score < WORTH * price(best.layout, hoped, outlook).score:
-                untried = dream.members - best.members
-            trial = outlook.setup * outlook.horizon + price(dream.layout, routes, outlook).once / 4
-            trial += sum(route.link.round_trip for route in routes if route.member in untried)
-            if untried and not excursions.afford(review, trial):
-                untried = set()
+        best = rank(routes, self._outlook(review, launch, whole))[0]
         lanes = {}
-        if untried or self._in_doubt(review, best, routes):
-            lanes = dict.fromkeys(sorted(best.members | untried), 1)
-            lanes |= {share.member: share.high - share.low for share in best.layout}
-        steady = not untried and best.once < _DOUBT * best.seconds
+        if self._in_doubt(review, best, routes):
+            lanes = {share.member: share.high - share.low for share in best.layout}
+        steady = best.once < _DOUBT * best.seconds
         period = min(_REUSE_SECONDS, (now - review.notes.began) / 8) * steady
         self._choice = Choice(best, routes, lanes, now + period)
-        if not self._choice.parted and review.step.template.repeats.bit_count() == 1:
-            self._lateness.clear()  # Lateness that keeps it whole would never be measured again.
         return self._choice
 
     def split(self, review: Review, choice: Choice, *, backed: bool) -> Split:
         """`backed` says that the local member could run all parts."""
         now, routes, members = review.now, choice.routes, review.members
         schedule = Guided(routes, choice.lanes, now) if choice.lanes else Fixed(choice.best.layout)
-        calm = not any(members[n].queue(now) for n in choice.members)
-        if calm and choice.until > review.notes.began and all(r.curve.timings > 1 for r in routes):
-            self._latest = (choice, schedule, now) if choice.best.once < PIECE_SECONDS else None
         backup = None
         # Standing by holds later commands, which costs nothing if the program waits anyway.
         if backed and review.demand.waits > 0.5 and not self._sources(review) >> 1:
@@ -124,12 +96,11 @@ class Splitter:
         earliest = max(inputs, min(queues[n] for n in review.able))
         routes = []
         for n in review.able:
-            model, seen = review.members[n], self._lateness[n]
+            model = review.members[n]
             curve = launch.workload.curve(model.device)
             route = Route(n, slabs, curve, model.link, model.compression, review.timed_on(n), waits)
             route.ready = max(queues[n] - earliest, 0)
             route.common, route.inward, route.outward = *fresh, review.demand.down
-            route.lateness = sorted(seen)[(len(seen) - 1) // 2] if len(seen) > 1 else sum(seen) / 2
             routes.append(route)
         farthest = max(route.link.round_trip for route in routes)
         for route in routes:
@@ -181,27 +152,7 @@ class Splitter:
                 return True
         return False
 
-    def _note_lateness(self) -> None:
-        """Parts share their cores with the pipe, which no stage accounts for."""
-        if self._latest:
-            (choice, schedule, began), self._latest = self._latest, None
-            routes = {route.member: replace(route, lateness=0) for route in choice.routes}
-            for member, low, high, pieces in choice.best.layout:
-                last, route = schedule.last.get(member), routes[member]
-                if route.link.changed_at > began:
-                    self._lateness[member].clear()  # The link's new rate covers that.
-                elif last and not last.owed and (not choice.lanes or route.link.remote):
-                    predicted, _ = route.finish(low, high, pieces)
-                    self._lateness[member].append(last.ended - began - predicted)
-
     # Parts
-
-    def _part(self, low: int, high: int) -> Part:
-        if (low, high) not in self._joins:
-            if len(self._joins) >= _JOINS_KEPT:
-                self._joins.clear()
-            self._joins[low, high] = joined(self.proof.parts[low:high])
-        return self._joins[low, high]
 
     def _effects(self, review: Review, low: int, high: int) -> tuple[Effect, ...]:
         if high - low == len(self.proof.parts):
