@@ -12,7 +12,6 @@ Outboard's caches empty. All but `water`, whose sums vary, must give native's by
 """
 
 import random
-import shutil
 import sys
 from statistics import median
 
@@ -25,7 +24,6 @@ _STEPS = {"residual": 50, "waves": 50, "control": 200, "water": 500}
 
 def _time(rig: Rig, command: Command, link: str | None, **env: str) -> tuple[float, bytes]:
     rig.forget()
-    shutil.rmtree(rig.folder / "client/cache/summaries", ignore_errors=True)
     (rig.folder / "output").write_bytes(b"")
     run = rig.measure(command, link and "remote", link, env=env)
     figures = run.figures()

@@ -1,6 +1,7 @@
 """What `--policy remote` costs beside native and beside a bare TLS socket.
 
 small     a step of write, launch and read, and 1000 launches; the median of five runs
+heavy     whole Mandelbrot programs under `auto`, beside a useless server; the median of three
 bulk      256 MB of noise each way, and a read beside a busy Python loop
 noise     incompressible transfers on each link, against the same bytes sent raw
 start     a C program's whole run, to its first result and exit; the median of nine
@@ -21,7 +22,7 @@ import psutil
 from benchmarks import bare, features
 from benchmarks.harness import ROOT, Command, Rig, parser, table
 from benchmarks.workloads import WORKLOADS
-from emulator.profiles import PROFILES
+from emulator.profiles import PROFILES, Profile
 from outboard.config.limits import MIB
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -35,6 +36,18 @@ def small(rig: Rig) -> None:
         native, ours = (median(run[label][way] for run in runs) * 1e6 for way in (0, 1))
         rows.append([name, native, ours, ours / native])
     table(["256 bytes", "native, µs", "Outboard, µs", "/ native"], rows)
+
+
+def heavy(rig: Rig) -> None:
+    def row(scale: int) -> list[object]:
+        workload, useless = WORKLOADS["mandelbrot"], Profile.steady(0.5, 0.5, 400)
+        workload.prepare(rig, 0, 0, scale)
+        command, ways = workload.command(rig, scale), [(None, None), ("auto", useless)]
+        runs = [[rig.measure(command, *way).seconds for way in ways] for _ in range(3)]
+        native, ours = map(median, zip(*runs, strict=True))
+        return [command[-1], native, ours, ours / native]
+
+    table(["pictures", "native, s", "`auto`, s", "/ native"], map(row, (1, 5)))
 
 
 def _transfers(rig: Rig, link: str | None, up: int, down: int) -> Iterator[list[object]]:
@@ -146,7 +159,7 @@ def scaling(rig: Rig) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (small, bulk, noise, start, memory, scaling)}
+    parts = {part.__name__: part for part in (small, heavy, bulk, noise, start, memory, scaling)}
     chosen = parser(__doc__, parts).parse_args()
     with Rig(folder=ROOT / "build/overhead") as rig:
         for name in chosen.parts:

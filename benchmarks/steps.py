@@ -4,7 +4,7 @@ repeat    the same step each time, but for a counter
 anew      likewise, with its ten buffers made anew each time
 unique    kernels and buffers in a random order, so that no step repeats
 
-Each figure is the median of five runs of 2000 steps. Every run must give native's result.
+Each figure is the median of three runs of 2000 steps. Every run must give native's result.
 """
 
 import sys
@@ -15,7 +15,7 @@ from benchmarks.harness import ROOT, Command, Rig, parser, table
 _PROGRAMS = ROOT / "benchmarks/programs"
 _KINDS = ("repeat", "anew", "unique")
 _POLICIES = (None, "remote", "auto")
-_STEPS, _LAUNCHES, _RUNS = 2000, 25, 5
+_STEPS, _LAUNCHES, _RUNS = 2000, 25, 3
 
 
 def _row(rig: Rig, host: Command, kind: str) -> list[float]:

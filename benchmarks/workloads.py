@@ -135,6 +135,6 @@ WORKLOADS = {
     ),
     "ffmpeg": Workload("ffmpeg", 20, lambda _, fresh, count: video(fresh, count, 540, 640)),
     "tinygrad": Workload("tinygrad_classifier.py", 8, _tinygrad),
-    "control": Workload("control.c", 190, lambda _, fresh, count: [_floats(fresh, count, 64)]),
+    "control": Workload("control.c", 200, lambda _, fresh, count: [_floats(fresh, count, 64)]),
     "relax": Workload("relax.c", 100, lambda _, fresh, __: [_floats(fresh, 1024)]),
 }
