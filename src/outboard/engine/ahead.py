@@ -11,9 +11,8 @@ by a new worker.
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
-from outboard.config.limits import KIB, MIB, SNAPSHOT_BYTES, SNAPSHOTS
+from outboard.config.limits import SNAPSHOTS
 from outboard.engine import guesses
 from outboard.engine.analysis import Analysis
 from outboard.engine.builds import Builds
@@ -21,59 +20,23 @@ from outboard.engine.episode import Episode
 from outboard.engine.instructions import Output
 from outboard.engine.journal import Foretold
 from outboard.engine.member import Download, Member
+from outboard.engine.terms import NEAR_SECONDS, Terms, Wait, weigh
 from outboard.protocol import messages as m
 from outboard.protocol.frames import Frame
-from outboard.work.cycles import Entry, History, Loop
+from outboard.work.cycles import Cycle, Entry, History
 from outboard.work.steps import Template
 
-_NEAR_SECONDS = 400e-6
-"""No snapshot is much quicker than a round trip this short."""
-
 _FAR_SECONDS = 0.02
-
-_COMMAND_SECONDS = 15e-6
-_SAVE_SECONDS = 80e-6
-_SAVE_RATE = 3e9
-"""What a worker spends on a command, on a snapshot, and the bytes a second that it saves."""
+"""With a longer round trip, kernels are summarised before any loop is found."""
 
 _REPLACE_SECONDS = 0.1
 """What it costs to give a standby the worker's place, beside its builds, until measured."""
-
-_UNMEASURED_BYTES = 64 * KIB
-_MOVING_BYTES = 4 * MIB
-"""The most that guesses under way may read and write."""
-
-_LEAST_GAIN = 0.1
-"""Of a turn's time on the server."""
-
-_LEAD = 1.5
-"""Round trips' worth of guesses are kept under way."""
 
 _RAREST_LOOK = 32
 """The most waits between two looks for a loop."""
 
 _STUCK_SECONDS = 2.0
 """A guess that the program has not issued may be one that never ends."""
-
-
-class _Wait(NamedTuple):
-    """One that cost the program a round trip."""
-
-    position: int
-    """The entries that had been sent by then."""
-    nanoseconds: int
-    """The device's time so far."""
-
-
-class _Terms(NamedTuple):
-    """Those on which a loop can be run ahead."""
-
-    depth: int
-    """In entries."""
-    gain: float
-    """Seconds for each entry that is confirmed."""
-    stake: float
-    """The seconds that it costs to begin, and to undo the last guesses."""
 
 
 class RunAhead:
@@ -102,7 +65,7 @@ class RunAhead:
         self.alarm = math.inf
         self.episode: Episode | None = None
         self._history = History()
-        self._waits: deque[_Wait] = deque(maxlen=SNAPSHOTS)
+        self._waits: deque[Wait] = deque(maxlen=SNAPSHOTS)
         self._nanoseconds = 0
         self._sent_at, self._heard_at = math.inf, -math.inf
         self._look_in, self._looks = 2, 0
@@ -119,7 +82,7 @@ class RunAhead:
         """The program has waited for something."""
         now, round_trip = self._now(), self.member.link.round_trip
         if now - self._sent_at > round_trip / 2 > now - self._heard_at:
-            self._waits.append(_Wait(self._history.position, self._nanoseconds))
+            self._waits.append(Wait(self._history.position, self._nanoseconds))
             self._sent_at = math.inf
             self._look_in -= 1
 
@@ -189,7 +152,7 @@ class RunAhead:
 
     def _send(self) -> list[Frame]:
         member = self.member
-        if member.link.round_trip < _NEAR_SECONDS or not member.outbox:
+        if member.link.round_trip < NEAR_SECONDS or not member.outbox:
             return member.frames() if member.outbox else []
         items = list(member.outbox)
         frames = member.frames()
@@ -232,7 +195,7 @@ class RunAhead:
 
     @property
     def _idle_seconds(self) -> float:
-        """So far away, summaries cannot wait for a loop: the analyst may use the link's delays."""
+        """What the analyst may spend ahead of need: the time that the link has cost."""
         round_trip = self.member.link.round_trip
         return len(self._waits) * round_trip if round_trip > _FAR_SECONDS else -1
 
@@ -240,45 +203,19 @@ class RunAhead:
         for kernel in guesses.kernels(entries):
             self._analysis.summarise(kernel)
 
-    def _may_guess(self, loop: Loop) -> bool:
+    def _may_guess(self, loop: Cycle) -> bool:
         """No snapshot holds a program's own variables, and nothing can take back its output."""
         return not any(program.built.stateful for program in self._builds) and not any(
             kernel.program.built.prints and (not kernel.outline or kernel.outline.obstacle)
             for kernel in guesses.kernels(loop.turn)
         )
 
-    def _weigh(self, loop: Loop) -> _Terms | None:
-        """None if it would not pay."""
-        member, link, period = self.member, self.member.link, len(loop.turn)
-        waits = [
-            each for each in self._waits if each.position > self._history.position - loop.length
-        ][-8:]
-        if len(waits) < 2 or waits[0].position == waits[-1].position:
-            return None
-        turns = (waits[-1].position - waits[0].position) / period
-        waiting = (len(waits) - 1) / turns * link.round_trip
-        device = (waits[-1].nanoseconds - waits[0].nanoseconds) / turns / 1e9
-        saves, buffers, saved = _saving(loop)
-        saving = saves * _SAVE_SECONDS + buffers * _COMMAND_SECONDS + saved / _SAVE_RATE
-        up, down = _moving(loop, m.Write), _moving(loop, m.Read)
-        rate = _UNMEASURED_BYTES / link.round_trip
-        wire = max(up / (link.up or rate), down / (link.down or rate))
-        working = device + sum(map(guesses.commands, loop.turn)) * _COMMAND_SECONDS
-        if waiting < 2 * max(saving, wire) or waiting - saving < _LEAST_GAIN * working:
-            return None
-        room = min(SNAPSHOT_BYTES, member.capacity / 4) - member.allocated
-        wanted = math.ceil(_LEAD * link.round_trip / max(working + saving, wire)) + 1
-        most = SNAPSHOTS // 2 / saves, room / (saved + 1) - 2, _MOVING_BYTES / (up + down + 1)
-        depth = int(min(wanted, *most))
-        stake = 2 * member.allocated / _SAVE_RATE + _NEAR_SECONDS
-        stake += 0 if guesses.is_harmless(loop) else self._replace_seconds + self._rebuilding()
-        return _Terms(depth * period, (waiting - saving) / period, stake) if depth >= 2 else None
-
-    def _rebuilding(self) -> float:
-        """What a new worker would spend on the programs that are in use."""
-        index = self.member.index
+    def _weigh(self, loop: Cycle) -> Terms | None:
+        index, began = self.member.index, self._history.position - loop.length
+        waits = [each for each in self._waits if each.position > began][-8:]
         built = [each.answers.get(index) for each in self._builds if each.last == index]
-        return sum(each.again_seconds for each in built if each)
+        rebuilding = sum(each.again_seconds for each in built if each)
+        return weigh(loop, waits, self.member, self._replace_seconds + rebuilding)
 
     # Guessing
 
@@ -338,27 +275,5 @@ class RunAhead:
         self._caution = max(self._caution / 2, 1) if paid else self._caution * 4
 
 
-def _key(loop: Loop) -> frozenset[object]:
+def _key(loop: Cycle) -> frozenset[object]:
     return frozenset(entry.shape for entry in loop.turn)
-
-
-def _moving(loop: Loop, kind: type) -> int:
-    """The bytes of one turn's reads, or of its writes."""
-    shapes = [entry.shape for entry in loop.turn if type(entry.shape) is guesses.Shape]
-    return sum(shape.size for shape in shapes if shape.kind is kind)
-
-
-def _saving(loop: Loop) -> tuple[int, int, int]:
-    """The snapshots of one turn, the buffers that they copy, and the bytes of those."""
-    sizes: dict[object, int] = {}
-    for entry in loop.turn:
-        if type(entry.shape) is Template:
-            sizes |= dict(zip(entry.fields, entry.shape.sizes, strict=False))
-    copies: set[tuple[int, object]] = set()
-    saves = max(1, sum(map(guesses.is_read, loop.turn)))
-    reads = 0
-    for entry in loop.turn:
-        changed = guesses.changed_fields(entry.shape)
-        copies.update((reads % saves, entry.fields[field]) for field in changed)
-        reads += guesses.is_read(entry)
-    return saves, len(copies), sum(sizes.get(buffer, 0) for _, buffer in copies)

@@ -14,7 +14,7 @@ from outboard.engine import guesses
 from outboard.engine.member import Item, Member
 from outboard.protocol import messages as m
 from outboard.protocol.frames import PREPARE, TAKE_OVER, Frame
-from outboard.work.cycles import Entry, Loop
+from outboard.work.cycles import Cycle, Entry
 
 
 class _Snapshot(NamedTuple):
@@ -30,7 +30,7 @@ class _Guess(NamedTuple):
 
 
 class Episode:
-    def __init__(self, member: Member, loop: Loop) -> None:
+    def __init__(self, member: Member, loop: Cycle) -> None:
         self.loop = loop
         self.harmless = guesses.is_harmless(loop)
         self.guesses: deque[_Guess] = deque()

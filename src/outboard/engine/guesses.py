@@ -8,7 +8,7 @@ from outboard.engine.member import Download, Item, Upload
 from outboard.engine.repeats import Repeats
 from outboard.engine.task import Run
 from outboard.protocol import messages as m
-from outboard.work.cycles import Entry, Loop
+from outboard.work.cycles import Cycle, Entry
 from outboard.work.footprints import written_roles
 from outboard.work.program import Kernel
 from outboard.work.steps import Template
@@ -81,7 +81,7 @@ def kernels(entries: Iterable[Entry]) -> list[Kernel]:
     return list({form.kernel: None for step in steps for form in step.forms if form.kernel})
 
 
-def is_harmless(loop: Loop) -> bool:
+def is_harmless(loop: Cycle) -> bool:
     """Whether each coming launch makes the very accesses of one that the program has issued."""
     for entry, varying in zip(loop.turn, loop.varying, strict=True):
         if type(template := entry.shape) is not Template:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from outboard.protocol.frames import Frame
+from outboard.protocol.frames import PREPARE, Frame
 from outboard.protocol.messages import encode
 from outboard.server.workers import Worker
 from outboard.transport import spawn
@@ -19,16 +19,17 @@ class Crew:
     def __init__(self, take: Callable[[], Worker]) -> None:
         self._take = take
         self._snapshots = os.fdopen(spawn.memory_file(), "rb", 0)
-        self.worker = self._recruit()
+        self.worker = self._recruit(0)
         self.standby: Worker | None = None
 
     def prepare(self) -> None:
-        self.standby = self.standby or self._recruit()
+        self.standby = self.standby or self._recruit(PREPARE)
 
     def take_over(self) -> None:
+        assert self.standby is not None
         # A GPU's driver takes a while to let go of a process.
         threading.Thread(target=self.worker.stop).start()
-        self.worker, self.standby = self.standby or self._recruit(), None
+        self.worker, self.standby = self.standby, None
 
     def memory(self) -> int:
         """Bytes of this machine's memory that they and their snapshots hold."""
@@ -42,8 +43,8 @@ class Crew:
             each.stop()
         self._snapshots.close()
 
-    def _recruit(self) -> Worker:
+    def _recruit(self, standby: int) -> Worker:
         worker = self._take()
         with suppress(ConnectionError):  # Its channel will show that it has ended.
-            worker.channel.send_file(self._snapshots.fileno(), Frame(encode([])))
+            worker.channel.send_file(self._snapshots.fileno(), Frame(encode([]), standby=standby))
         return worker

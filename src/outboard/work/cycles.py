@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     allocates: bool = False
 
 
-class Loop(NamedTuple):
+class Cycle(NamedTuple):
     turn: list[Entry]
     """The latest."""
     varying: list[set[int]]
@@ -54,7 +54,7 @@ class History:
         if len(self._entries) == 2 * _HISTORY:
             del self._entries[:_HISTORY]
 
-    def loop(self) -> Loop | None:
+    def loop(self) -> Cycle | None:
         """The one that explains the most, if all its fields can be foretold."""
         entries = self._entries[-_HISTORY:]
         matches = _self_matches([entry.shape for entry in reversed(entries)])
@@ -66,7 +66,7 @@ class History:
             if length < _EVIDENCE * size and _is_within(entries[-size:], turn):
                 seen = size + (matches[size] if size < len(matches) else 0)
                 if length <= seen and len(entries) >= size:
-                    return Loop(entries[-size:], [set()] * size, seen, cycle(entries[-size:]))
+                    return Cycle(entries[-size:], [set()] * size, seen, cycle(entries[-size:]))
             if 0 < length < size and _is_within(entries[-length:], turn):
                 return None  # It is probably a part of that one.
         loop = self._continue(entries, period, length) if period else None
@@ -75,7 +75,7 @@ class History:
             self._known = [*others[1 - _KNOWN :], loop.turn]
         return loop
 
-    def _continue(self, entries: list[Entry], period: int, length: int) -> Loop | None:
+    def _continue(self, entries: list[Entry], period: int, length: int) -> Cycle | None:
         recent = entries[-period * min(length // period, SAMPLES) :]
         # Ids that seem to advance are only taking turns, unless the loop makes new buffers.
         renewing = any(entry.allocates for entry in recent)
@@ -95,7 +95,7 @@ class History:
             places.append(_continued(last, rules) if varying[-1] else repeat(last))
         if length < _HISTORY:
             self._began = self.position - length
-        return Loop(
+        return Cycle(
             entries[-period:], varying, self.position - self._began, map(next, cycle(places))
         )
 

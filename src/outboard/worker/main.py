@@ -56,7 +56,7 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
     try:
         loader.prepare(device)
         os.chdir("/")
-        from outboard.worker import drivers, pinning, session
+        from outboard.worker import drivers, pinning, replies, session
 
         with nullcontext() if folder else _watched():  # A server ends its own workers.
             threading.Thread(target=_exit_on_hangup, daemon=True).start()
@@ -81,7 +81,7 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
         session.Session(channel, arena, queue, output, limit).serve()
     except (ProtocolError, msgspec.DecodeError) as error:
         return Lost(f"the worker was sent a bad message: {error}.", "refused")
-    except session.DeviceLost as error:
+    except replies.DeviceLost as error:
         return Lost(f"a kernel crashed its worker ({error}). Check its memory accesses.", "crash")
 
 

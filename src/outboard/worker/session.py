@@ -1,8 +1,6 @@
 """The worker's loop: enqueue all commands that have arrived, wait for the device, and answer."""
 
 import select
-import socket
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -20,19 +18,14 @@ from outboard.protocol.steps import Site, Slots
 from outboard.transport.channel import Channel
 from outboard.transport.spinning import Spinner
 from outboard.worker import compiler, reclaiming, transfers
-from outboard.worker.kernel import Kernel
 from outboard.worker.lent_analyst import LentAnalyst
 from outboard.worker.memory import Memory
 from outboard.worker.native import Native, Refusal, native
 from outboard.worker.output import Output
 from outboard.worker.programs import Programs
+from outboard.worker.replies import TIMED, DeviceLost, Replies
 from outboard.worker.snapshots import Snapshots
-from outboard.worker.stopwatch import Stopwatch
 
-_SLOW_NANOSECONDS = 1_000_000
-"""What has ended waits about this long, at most, to share its `Done` with what follows."""
-
-_LAUNCHES_A_WAIT = 64
 _INLINE_REPLY_BYTES = MESSAGE_BYTES // 4
 _LONGEST_REASON = 500
 _STANDBY_MILLISECONDS = 10
@@ -41,23 +34,6 @@ _FAULTS = (
     *(TypeError, ValueError, OverflowError, RuntimeError),  # A number fits no C type.
 )
 _NO_MEMORY = (c.MEM_OBJECT_ALLOCATION_FAILURE, c.OUT_OF_HOST_MEMORY)
-
-
-class Queued(msgspec.Struct, gc=False):
-    """A command that the device has been given."""
-
-    number: int
-    event: Native
-    report: Any
-    """What to report when it ends: a `Kernel` or `_TIMED` for device time, a reply, or None."""
-
-
-_TIMED = object()
-_IN_THE_ROOM = m.encode([m.Data(None)])
-
-
-class DeviceLost(Exception):
-    """A command failed while it ran. Drivers do not recover from that."""
 
 
 class Session:
@@ -69,16 +45,13 @@ class Session:
         self._queue = queue
         self._output = output
         self._memory = Memory(queue, limit)
-        self._stopwatch = Stopwatch()
-        self._programs = Programs(self._memory, output, self._stopwatch)
+        self._replies = Replies(channel, queue)
+        self._programs = Programs(self._memory, output, self._replies.stopwatch)
         self._snapshots: Snapshots | None = None
         self._slots = Slots()
         self._poll = select.poll()
         self._analyst = LentAnalyst(self._poll)
         self._number = 0
-        self._done = 0
-        self._queued: list[Queued] = []
-        self._inline_bytes = 0
         self._frame: Frame | None = None
         """The frame of the command in hand, while its payload or room is there for the taking."""
         self._handlers: dict[type, Callable[[Any], None]] = {
@@ -109,12 +82,12 @@ class Session:
             for index, frame in enumerate(frames):
                 self._take(frame)
                 # The program may be waiting for that read, and the rest can run while it goes on.
-                if index == 0 and self._queued and type(self._queued[-1].report) is m.Data:
-                    self._settle(self._number)
-            self._settle(self._number)
+                if index == 0 and self._replies.ends_in_read:
+                    self._replies.settle(self._number)
+            self._replies.settle(self._number)
             for answers in self._analyst.answers():
-                self._report([Queued(self._done, None, answers)], self._done)
-            if not self._number and self._snapshots:
+                self._replies.tell(answers)
+            if not self._number and self._snapshots and frames and frames[0].standby:
                 self._stand_by(self._snapshots, poll)
 
     def _stand_by(self, snapshots: Snapshots, poll: select.poll) -> None:
@@ -171,31 +144,24 @@ class Session:
     def _write(self, command: m.Write) -> None:
         data = self._payload() if command.data is None else command.data
         event = transfers.write(self._memory, command.buffer, command.region, data)
-        self._queued.append(Queued(self._number, event, None))
+        self._replies.add(self._number, event, None)
 
     def _read(self, command: m.Read) -> None:
         if (frame := self._frame) and frame.room:
             # What came before a download must not wait for it, here or on the link.
-            self._settle(self._number - 1)
+            self._replies.settle(self._number - 1)
             event = self._fetch(command, self._arena.slice(frame.at, frame.room))
-            if self._queued:  # It failed, and the client must hear that before it takes the zeros.
-                queued, self._queued = self._queued, []
-                self._report(queued, self._done)
-            self._wait(event)
-            data = Frame(
-                _IN_THE_ROOM, frame.at, frame.room, 0, self._done, frame.key, frame.element
-            )
-            self._report([], self._number, data.pack())
+            self._replies.fill(frame, self._number, event)
             return
         size = regions.size(command.region)
         if not 0 <= size <= _INLINE_REPLY_BYTES:
             raise m.ProtocolError("a read with no room is past the limit on message size")
-        if self._inline_bytes + size > _INLINE_REPLY_BYTES:
-            self._settle(self._number - 1)
-        self._inline_bytes += size
+        if self._replies.inline_bytes + size > _INLINE_REPLY_BYTES:
+            self._replies.settle(self._number - 1)
+        self._replies.inline_bytes += size
         into: Any = bytearray(size)  # The device fills it before the reply is encoded.
         event = self._fetch(command, into)
-        self._queued.append(Queued(self._number, event, m.Data(into)))
+        self._replies.add(self._number, event, m.Data(into))
 
     def _fetch(self, command: m.Read, into: bytearray | memoryview) -> Native:
         try:
@@ -210,37 +176,37 @@ class Session:
         if site >= 0:
             kernel = kernel.twins.get(site) or kernel.twin(site)
         event = kernel.launch(command, timed=site < 0 or self._slots.timed)
-        self._queued.append(Queued(self._number, event, kernel))
+        self._replies.add(self._number, event, kernel)
         if kernel.prints:
             # Output names no launch, so only one launch that may print runs at a time.
-            self._wait(None)
+            self._replies.wait(None)
             if text := self._output.take():
                 self._answer(m.Printed(self._number, text))
-            self._settle(self._number)
+            self._replies.settle(self._number)
 
     def _build(self, command: m.Build) -> None:
-        self._settle(self._number - 1)
+        self._replies.settle(self._number - 1)
         encoded = bytes(self._payload()) if command.recipe is None else command.recipe
         self._answer(self._programs.build(command.program, encoded))
-        self._settle(self._number)
+        self._replies.settle(self._number)
 
     def _probe(self, command: m.Probe) -> None:
-        self._settle(self._number - 1)
+        self._replies.settle(self._number - 1)
         self._answer(m.Macros(compiler.probe(self._queue, command.names, command.options)))
 
     def _save(self, command: m.Save) -> None:
         if command.changed is None:  # What came before is no guess, and may be waited for.
-            self._settle(self._number - 1)
+            self._replies.settle(self._number - 1)
         self._snapshot_file().save(command, self._programs.saved())
-        self._settle(self._number)
+        self._replies.settle(self._number)
 
     def _restore(self, command: m.Restore) -> None:
-        self._settle(self._number - 1)
+        self._replies.settle(self._number - 1)
         snapshots = self._snapshot_file()
         snapshots.restore(command.snapshot)
         self._programs.restore(snapshots.programs())
         self._number = command.number
-        self._settle(self._number)
+        self._replies.settle(self._number)
 
     def _snapshot_file(self) -> Snapshots:
         if not self._snapshots:
@@ -258,10 +224,10 @@ class Session:
     # Replies
 
     def _timed(self, event: Native) -> None:
-        self._queued.append(Queued(self._number, event, _TIMED))
+        self._replies.add(self._number, event, TIMED)
 
     def _answer(self, reply: m.Reply) -> None:
-        self._queued.append(Queued(self._number, None, reply))
+        self._replies.add(self._number, None, reply)
 
     def _fail(self, command: m.Command, error: BaseException) -> None:
         status, reason = _explain(error)
@@ -280,87 +246,6 @@ class Session:
             self._timed(None)
         elif isinstance(command, m.Probe):
             self._answer(m.Macros(None))
-
-    def _settle(self, count: int) -> None:
-        """See the commands up to `count` to their end, in as few frames as keeps nobody waiting."""
-        queued, self._queued = self._queued, []
-        self._inline_bytes = 0
-        # One wait will do for a quick launch and the transfers that follow it.
-        last = len(queued)
-        while last and type(queued[last - 1].report) is not Kernel:
-            last -= 1
-        last -= bool(last) and queued[last - 1].report.nanoseconds <= _SLOW_NANOSECONDS
-        first, expected, due = 0, _SLOW_NANOSECONDS, _clock() + _SLOW_NANOSECONDS
-        for index, each in enumerate(queued):
-            number, kernel = each.number, each.report
-            if type(kernel) is not Kernel:
-                continue
-            if index > first and kernel.nanoseconds > _SLOW_NANOSECONDS and queued[index - 1].event:
-                self._report(queued[first:index], number - 1)
-                first = index
-            # Each wait costs a sleep and a waking, so one will do for many quick launches.
-            expected += max(kernel.nanoseconds, _SLOW_NANOSECONDS // _LAUNCHES_A_WAIT)
-            if expected > _SLOW_NANOSECONDS and number < count and index < last and each.event:
-                self._wait(each.event)
-                expected = 0
-                if _clock() > due:
-                    self._report(queued[first : index + 1], number)
-                    first, due = index + 1, _clock() + _SLOW_NANOSECONDS
-                    expected = _SLOW_NANOSECONDS  # The next may be slower than last time too.
-        if count > self._done:
-            self._report(queued[first:], count)
-
-    def _report(self, queued: list[Queued], count: int, first: bytes = b"") -> None:
-        began = _clock()
-        for each in reversed(queued):
-            if each.event or type(each.report) is Kernel:
-                self._wait(each.event)
-                break
-        slow = _clock() - began > _SLOW_NANOSECONDS
-        replies, times = [], []
-        for each in queued:
-            event, report = each.event, each.report
-            if type(report) is Kernel:
-                if event:
-                    report.nanoseconds = self._duration(event)
-                else:
-                    self._stopwatch.skip()
-                    report.untimed *= not slow  # It may be the one that has slowed down.
-                times.append(report.nanoseconds)
-            elif report is _TIMED:
-                times.append(self._duration(event) if event else 0)
-            elif report is not None:
-                replies.append(report)
-            elif event:
-                self._stopwatch.follow(event)
-        if self._stopwatch.delay:
-            replies.append(m.Delayed(self._stopwatch.delay))
-            self._stopwatch.delay = 0
-        replies.append(m.Done(count, times))
-        self._done = count
-        # Blocking is the back-pressure: a peer that stops reading stops its worker.
-        frame = Frame(m.encode(replies), 0, 0, 0, count)
-        self._channel.socket.sendall(first + frame.pack(), _QUIETLY)
-
-    def _duration(self, event: Native) -> int:
-        try:
-            return self._stopwatch.time(event)
-        except native.Error as error:
-            raise DeviceLost(error_name(error.code)) from None
-
-    def _wait(self, event: Native) -> None:
-        """Wait for an event or, with None, for the whole queue."""
-        try:
-            if event is None:
-                self._queue.finish()
-            else:
-                event.wait()
-        except native.Error as error:
-            raise DeviceLost(error_name(error.code)) from None
-
-
-_QUIETLY = int(socket.MSG_NOSIGNAL)
-_clock = time.perf_counter_ns
 
 
 def _explain(error: BaseException) -> tuple[int, str]:
