@@ -193,9 +193,11 @@ class Directory:
         self._lineage.note(Known(buffer, region, blob), blob.size)
 
     def probe(self, member: Member, size: int, seed: bytes) -> None:
-        """Send noise there and back; or with a size of 0, free the last noise's buffer."""
-        if not size:
+        """Free the last noise's buffer. Then send this much noise there and back, if any."""
+        if member.probe:
             member.outbox.append(m.Free(_SCRATCH))
+            member.probe = None
+        if not size:
             return
         scratch, whole = Buffer(size), (0, size)
         noise = blake3(seed).digest(size)  # New each time, since the pipe sends nothing twice.

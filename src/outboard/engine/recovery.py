@@ -46,7 +46,7 @@ class Recovery:
         directory = self._directory
         if not self._lineage.protected:
             alone = any(member.alone in buffer.pieces for buffer in directory.buffers)
-            return not (alone or any(member.outstanding()))
+            return not (alone or any(member.outstanding()) or self._executor.dispatcher)
         others = [each for each in directory.members if each is not member]
         return not others or (
             any(self._can_replace(member, other) for other in others)
