@@ -16,8 +16,12 @@ def dots(
     title: str,
     unit: str,
     panels: Mapping[str, Mapping[str, Mapping[str, float]]],
+    even: float | None = None,
 ) -> None:
-    """Panels side by side. Each maps a series to its value for each row, on a log scale."""
+    """Panels side by side. Each maps a series to its value for each row, on a log scale.
+
+    A line marks the value `even`.
+    """
     rows = [*dict.fromkeys(row for panel in panels.values() for s in panel.values() for row in s)]
     figure = Figure(figsize=(7.2, 1.6 + 0.24 * len(rows)), layout="constrained")
     (axes,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
@@ -26,6 +30,8 @@ def dots(
             places = [rows.index(row) for row in values]
             style = {"color": _COLOURS[index], "fillstyle": "none", "label": label}
             each.semilogx([*values.values()], places, _MARKERS[index], **style)
+        if even:
+            each.axvline(even, color="#444444", linewidth=0.8)
         each.set(title=name, xlabel=unit, ylim=(len(rows) - 0.5, -0.5))
         each.set_yticks(range(len(rows)), rows)
         each.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
