@@ -20,11 +20,11 @@ def dots(
 ) -> None:
     """Panels side by side. Each maps a series to its value for each row, on a log scale.
 
-    A line marks the value `even`.
+    With `even`, a line marks that value, and the panels share their scale.
     """
     rows = [*dict.fromkeys(row for panel in panels.values() for s in panel.values() for row in s)]
     figure = Figure(figsize=(7.2, 1.6 + 0.24 * len(rows)), layout="constrained")
-    (axes,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
+    (axes,) = figure.subplots(1, len(panels), sharex=bool(even), sharey=True, squeeze=False)
     for each, (name, panel) in zip(axes, panels.items(), strict=True):
         for index, (label, values) in enumerate(panel.items()):
             places = [rows.index(row) for row in values]
@@ -34,7 +34,7 @@ def dots(
             each.axvline(even, color="#444444", linewidth=0.8)
         each.set(title=name, xlabel=unit, ylim=(len(rows) - 0.5, -0.5))
         each.set_yticks(range(len(rows)), rows)
-        each.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        each.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if even else (1, 3)))
         each.xaxis.set_major_formatter("{x:g}")
         each.xaxis.set_minor_formatter("")
         each.grid(color="#eeeeee")

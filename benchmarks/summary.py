@@ -1,4 +1,4 @@
-"""Draw the manual's picture of what `auto` gains, from the tables in results/corpus.md."""
+"""Draw the manual's picture of what `auto` gains, from the sections "With ..." of results/corpus.md."""
 
 import re
 from collections import defaultdict
@@ -24,8 +24,8 @@ def main() -> None:
         for row in rows(text):
             if row.keys() >= {"program", "link", "run", "local", "auto"} and row["run"] == "first":
                 series[row["link"]][row["program"]] = float(row["local"]) / float(row["auto"])
-        if series:
-            panels[title] = dict(sorted(series.items()))
+        if title.startswith("With") and series:
+            panels[title] = series
     title, unit = "A first run under the default policy", "times as fast as the local device alone"
     charts.dots(ROOT / "docs/images/gains.svg", title, unit, panels, even=1)
 
