@@ -1,4 +1,4 @@
-"""Draw the manual's picture of what `auto` gains, from the sections "With ..." of results/corpus.md."""
+"""Draw the manual's plot of what `auto` gains, from results/corpus.md's sections "With ..."."""
 
 import re
 from collections import defaultdict

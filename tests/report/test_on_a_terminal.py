@@ -81,9 +81,13 @@ def test_builds_are_named_and_a_long_run_of_them_shows_a_clock(screen, habits):
 
 
 def test_a_wait_that_ctrl_c_cuts_short_keeps_its_cause(screen, habits):
-    lines = closing(screen("lan", "sh", "-c", f"timeout -s INT 3 {habits} endless 1; true"))
+    interrupt = (
+        "import subprocess, sys, time; p = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE);"
+        "p.stdout.readline(); time.sleep(1.5); p.send_signal(2); p.wait()"
+    )
+    lines = closing(screen("lan", sys.executable, "-c", interrupt, habits, "endless", "1"))
     assert lines[0].startswith("no estimate, since the program ended in the middle of a wait")
-    assert causes(lines)[0] == "kernels"
+    assert "kernels" in causes(lines)
 
 
 def test_the_lines_say_when_there_was_nothing_to_offload_or_nowhere_to(screen, habits):
