@@ -24,6 +24,11 @@ def test_seeded_fault_schedules_give_no_wrong_result_and_no_hang():
         assert seen[exercised] > 20
 
 
+@pytest.mark.parametrize("seed", [1244, 1473, 2048, 2694, 7206, 7795])
+def test_schedules_with_a_stalled_piece_a_stale_probe_or_a_stall_in_mid_split(seed):
+    assert faults.run_schedule(seed)["schedules"] == 1
+
+
 def test_the_schedules_notice_a_mix_of_two_runs(monkeypatch):
     monkeypatch.setattr(Verifier, "_lose", lambda *_: None)
     with pytest.raises(AssertionError, match="no single run"):

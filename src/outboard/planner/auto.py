@@ -125,6 +125,7 @@ class Auto:
             if model.queue(now) > _AHEAD_SECONDS and model.overloaded:
                 return _WAIT
         usable = [n for n in able if not self.members[n].stalled] or able
+        given = given if given in usable else None
         review = self._observer.review(step, usable, now)
         review.notes.until = 0
         plan = self._place(review) if given is None else self._refine(review, given, "")
