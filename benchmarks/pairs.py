@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import ROOT, Command, Rig, Run
-from outboard.worker import presence
+from outboard.worker import icd_scan
 
 POCL = "Portable Computing Language"
 _ONE_THREAD = {"POCL_MAX_PTHREAD_COUNT": "1"}
@@ -15,7 +15,7 @@ _ONE_THREAD = {"POCL_MAX_PTHREAD_COUNT": "1"}
 
 def intel(path: str | None) -> str:
     """The path of Intel's runtime: the one given, or that of the `cpu` extra."""
-    if found := path or presence.cpu_extra():
+    if found := path or icd_scan.cpu_extra():
         return str(found)
     sys.exit("This needs Intel's CPU runtime. Install the `cpu` extra, or name it with --intel.")
 

@@ -157,7 +157,7 @@ def random_program(host: Host, chance: Random, commands: int, *, races: bool = F
         (box, other), shape = rectangle(a, b)
         region = from_box(box, shape)
         kinds = {"launch": 10, "write": 4, "rewrite": 1, "read": 4, "fill": 1, "copy": 2}
-        kinds |= {"release": 1, "rebuild": 0.3, "sleep": 2, "tend": 1, "loop": 1.5, "solve": 1}  # type: ignore[dict-item]
+        kinds |= {"release": 1, "rebuild": 0.3, "sleep": 2, "maintain": 1, "loop": 1.5, "solve": 1}  # type: ignore[dict-item]
         kinds["race"] = 4 * (races and host.may_race)
         match chance.choices(list(kinds), list(kinds.values()))[0]:
             case "launch":
@@ -193,7 +193,7 @@ def random_program(host: Host, chance: Random, commands: int, *, races: bool = F
                     host.world.give(events.Forget(old))
             case "sleep":
                 host.world.sleep(chance.expovariate(10))
-            case "tend":
+            case "maintain":
                 host.engine.lineage.growth += 1 << 40  # As if the run had been long.
                 host.engine.lineage.nanoseconds += chance.choice([0, 1 << 40])
 

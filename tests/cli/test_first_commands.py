@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from PIL import Image
 
-from outboard.worker import presence
+from outboard.worker import icd_scan
 from tests.conftest import OUTBOARD, environment
 from tests.programs import drivers
 
@@ -90,7 +90,7 @@ def test_doctor_names_a_broken_driver_and_a_silent_server(outboard, server, tmp_
 
 def test_a_driver_with_no_device_beside_a_good_one_is_no_fault(outboard, tmp_path):
     (tmp_path / "a.icd").write_text(drivers.rusticl()["OCL_ICD_VENDORS"])
-    (tmp_path / "b.icd").write_text(presence.registered()[0])
+    (tmp_path / "b.icd").write_text(icd_scan.registered()[0])
     result = outboard("doctor", OCL_ICD_VENDORS=str(tmp_path), RUSTICL_ENABLE="")
     assert re.search(r"^note +driver .*Rusticl.* found no device", result.stdout, re.MULTILINE)
     assert result.returncode == 0, result.stdout
@@ -109,7 +109,7 @@ def test_bash_completes_commands_flags_policies_and_programs(outboard, tmp_path)
 @pytest.mark.parametrize("relative", [False, True])
 def test_the_loaders_variable_may_name_one_file(outboard, tmp_path, relative):
     """The `cpu` extra adds its driver through the loader's other variable, as this test does."""
-    library = presence.registered()[0]
+    library = icd_scan.registered()[0]
     (tmp_path / "one.icd").write_text(library)
     named = "./one.icd" if relative else str(tmp_path / "one.icd")
     variables = {"OCL_ICD_VENDORS": named, "OCL_ICD_FILENAMES": "libnot-installed.so"}
@@ -121,7 +121,7 @@ def test_the_loaders_variable_may_name_one_file(outboard, tmp_path, relative):
 def test_once_installed_it_is_not_among_its_own_devices(outboard, tmp_path):
     vendors = tmp_path / "vendors"
     vendors.mkdir()
-    (vendors / "real.icd").write_text(presence.registered()[0])
+    (vendors / "real.icd").write_text(icd_scan.registered()[0])
     before = outboard("devices", OCL_ICD_VENDORS=str(vendors)).stdout
     assert outboard("install", "--vendors", vendors).returncode == 0
     assert (vendors / "outboard.icd").exists()

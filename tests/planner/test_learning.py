@@ -9,7 +9,7 @@ from benchmarks.corpus import SET_ASIDE
 from outboard.config import settings, store
 from outboard.driver import costs
 from outboard.planner import guess
-from outboard.planner.learned import VERSION, Estimator, Learned, Record, Sample
+from outboard.planner.learned import VERSION, Estimator, KernelCosts, Learned, Sample
 from tests.planner.pools import Pool
 from training import __main__ as training
 
@@ -45,7 +45,7 @@ def test_one_timing_corrects_other_sizes_other_devices_and_other_kernels():
     alone.remember("", Sample(1000, {}, {"phone": (1, "scalar", 1)}))
     larger = Sample(4000, {})
     estimator = Estimator(guess.trained(), learned)
-    assert estimator.seconds(Record(), larger, phone) is None
+    assert estimator.seconds(KernelCosts(), larger, phone) is None
     assert estimator.seconds(alone, larger, phone) == 4
     assert estimator.seconds(alone, larger, server) == 4 / 8
     for name in "abc":

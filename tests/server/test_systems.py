@@ -19,12 +19,12 @@ pytestmark = pytest.mark.skipif(not confine.available(), reason="this kernel has
 # A ruleset with only the first version's rights is enforced as that version enforced it.
 UNDER_THE_FIRST_LANDLOCK = """
 import os, sys, pathlib
-from outboard.worker import confine, loader, presence, renames
+from outboard.worker import confine, loader, icd_scan, renames
 folder, outside, emulated = sys.argv[1:]
 confine._RIGHTS = (13, 0, 0)
 if not emulated:
     renames.emulate = lambda libc: None
-confine.enter(pathlib.Path(folder), presence.libraries(None))
+confine.enter(pathlib.Path(folder), icd_scan.libraries(None))
 loader.prepare(None)
 from outboard.worker import drivers
 drivers.choose(None)

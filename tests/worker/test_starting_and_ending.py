@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from outboard.protocol import messages as m
-from outboard.worker import confine, presence
+from outboard.worker import confine, icd_scan
 from tests.worker.peer import Peer, launch
 
 
@@ -26,7 +26,7 @@ def test_with_no_driver_or_no_such_device_it_says_what_to_do(tmp_path):
         (("--device", "abacus"), {}, "no device matches 'abacus'. This machine has: "),
         (("--device", tmp_path / "libcl.so"), {}, "there is no file"),
     ]:
-        if variables and presence.cpu_extra():
+        if variables and icd_scan.cpu_extra():
             continue
         with Peer(*arguments, **variables) as worker:
             assert worker.notice.cause == "refused"
@@ -71,19 +71,19 @@ def test_the_fingerprint_follows_the_original_variables(tmp_path, monkeypatch):
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
     monkeypatch.setenv("OUTBOARD_OCL_ICD_VENDORS", str(tmp_path))
     (tmp_path / "outboard.icd").write_text("libshim.so")
-    assert presence.fingerprint(None) is None
+    assert icd_scan.fingerprint(None) is None
     driver = tmp_path / "libvendor.so"
     driver.touch()
     (tmp_path / "vendor.icd").write_text(f"{driver}\r\n")
-    before = presence.fingerprint(None)
+    before = icd_scan.fingerprint(None)
     os.utime(driver, (1, 1))
-    assert before and presence.fingerprint(None) not in (None, before)
+    assert before and icd_scan.fingerprint(None) not in (None, before)
 
 
 def test_the_fingerprint_imports_no_pyopencl():
-    code = "import sys, outboard.worker.presence as p; p.fingerprint(None); print(*sys.modules)"
+    code = "import sys, outboard.worker.icd_scan as p; p.fingerprint(None); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "outboard.worker.presence" in modules and "pyopencl" not in modules
+    assert "outboard.worker.icd_scan" in modules and "pyopencl" not in modules
 
 
 TRY_EACH = """

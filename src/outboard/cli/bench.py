@@ -10,7 +10,7 @@ from outboard.config.say import UserError, say
 from outboard.transport import descriptions
 from outboard.transport.probe import probe
 from outboard.transport.timing import Figures, measure
-from outboard.worker import presence
+from outboard.worker import icd_scan
 
 _LOCAL = "the local device"
 _JOB_BYTES = (10**3, 10**5, 10**6, 10**7, 10**8)
@@ -54,7 +54,7 @@ def _measure(address: Address, patience: float) -> Iterator[tuple[str, Figures]]
 
 def _measure_local(device: str) -> Figures | None:
     try:
-        if presence.fingerprint(device):
+        if icd_scan.fingerprint(device):
             return measure("outboard.worker.main", *(["--device", device] * bool(device)))
     except UserError as error:
         say(f"{_LOCAL}: {error}")

@@ -20,7 +20,7 @@ from outboard.driver import registration
 from outboard.protocol.messages import Lost, Ready
 from outboard.server.devices import Devices
 from outboard.transport.probe import first_word
-from outboard.worker import confine, loader, presence
+from outboard.worker import confine, icd_scan, loader
 
 _PATIENCE_SECONDS = 60
 _MEND = "Update or remove that driver, and check that you may use its files in /dev."
@@ -95,7 +95,7 @@ def _libpython() -> Iterator[Finding]:
 
 
 def _drivers(device: str) -> Iterator[Finding]:
-    libraries = presence.libraries()
+    libraries = icd_scan.libraries()
     if not libraries and not device:
         yield Finding("note", "driver", f"{loader.NO_DRIVER} A client can do without one.")
     names = dict.fromkeys(filter(None, [device, *libraries]))
@@ -117,7 +117,7 @@ def _drivers(device: str) -> Iterator[Finding]:
 
 def _running(device: str) -> Iterator[Finding]:
     """Drivers that work one by one may not work together, so do as `outboard run` does."""
-    if not presence.libraries(device):
+    if not icd_scan.libraries(device):
         return
     # With nothing remembered, a context waits until the local device has passed its trial.
     with tempfile.TemporaryDirectory() as cache:
@@ -144,7 +144,7 @@ def _running(device: str) -> Iterator[Finding]:
 
 def _serving(device: str) -> Iterator[Finding]:
     """A server's workers are confined, and get only part of the environment."""
-    if not presence.libraries(device):
+    if not icd_scan.libraries(device):
         return
     with closing(Devices(device)) as served:
         try:

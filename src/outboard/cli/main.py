@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from outboard.config.say import UserError, say
-from outboard.worker import presence
+from outboard.worker import icd_scan
 
 COMMANDS = {
     "demo": "see it work, all on this machine",
@@ -51,7 +51,7 @@ def main(words: Sequence[str] | None = None) -> int:
     command = import_module(f"outboard.cli.{name}")
     parser = _Parser(prog=f"outboard {name}", description=COMMANDS[name], allow_abbrev=False)
     command.configure(parser)
-    presence.anchor()
+    icd_scan.anchor()
     try:
         status: int = command.run(parser.parse_args(rest))
         sys.stdout.flush()

@@ -78,7 +78,7 @@ def _watch(command: list[str], environment: dict[str, str], chosen: settings.Set
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"\0{name}")
     listener.listen(socket.SOMAXCONN)
-    environment["OUTBOARD_TAP"] = name
+    environment["OUTBOARD_TELEMETRY"] = name
     began = time.monotonic()
     supervised = supervise.Supervised(lambda: _become(command, environment), listener.fileno())
     from outboard.report.watcher import Watcher  # Only now, so that the command need not wait.

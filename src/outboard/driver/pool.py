@@ -18,7 +18,7 @@ from outboard.coherence.region import Region
 from outboard.config import pairings, settings
 from outboard.config.limits import INLINE_BYTES
 from outboard.config.say import UserError, say
-from outboard.driver import callbacks, headstart, host
+from outboard.driver import callbacks, host, prespawn
 from outboard.driver.arena import ReservedArena
 from outboard.driver.builds import StoredBuilds
 from outboard.driver.disk import SpillFile
@@ -34,7 +34,7 @@ from outboard.planner.fixed import FixedPlanner
 from outboard.protocol.messages import Description
 from outboard.transport import descriptions, spawn
 from outboard.transport.channel import Channel
-from outboard.worker import presence
+from outboard.worker import icd_scan
 
 if TYPE_CHECKING:
     from outboard.driver.recorder import Recorder
@@ -95,7 +95,7 @@ class Pool:
         if not seats and chosen.policy.startswith(("remote", "split")):
             say(f"policy {chosen.policy} needs a server. Run `outboard pair HOST`.")
             return []
-        if chosen.policy != "remote" and (drivers := presence.fingerprint(chosen.device)):
+        if chosen.policy != "remote" and (drivers := icd_scan.fingerprint(chosen.device)):
             seats.insert(0, _Seat("the local device", drivers, False))
         if not seats:
             server = "" if chosen.policy == "local" else " and no server is paired"
@@ -151,7 +151,7 @@ class Pool:
     def _open(self, failed: Failed) -> None:
         chosen, seats = self._settings, self._seats
         callbacks.start()
-        self._memory, mapping = headstart.shared_memory()
+        self._memory, mapping = prespawn.shared_memory()
         arena = ReservedArena(mapping)
         members = [Member(index, seat.name, seat.remote, arena) for index, seat in enumerate(seats)]
         for member, seat in zip(members, seats, strict=True):
@@ -177,7 +177,7 @@ class Pool:
             self._recording = Recording(engine)
         self._loop = loop = Loop(engine, self._start, say, partial(host.show, 1))
         loop.ring()
-        headstart.abandon()
+        prespawn.abandon()
         self._pump = pump = Pump(loop, failed)
         # The calls that every command makes go straight to the pump.
         self.give = loop.give
@@ -204,10 +204,10 @@ class Pool:
         chosen, seat = self._settings, self._seats[peer]
         if seat.remote:
             silence = chosen.patience if self.sole_server else _SILENCE_SECONDS
-            command = [headstart.COURIER, seat.server, str(silence), str(seat.device)]
+            command = [prespawn.COURIER, seat.server, str(silence), str(seat.device)]
         else:
-            command = [headstart.WORKER, *headstart.choosing(chosen.device)]
-        return headstart.start(*command, memory=self._memory)
+            command = [prespawn.WORKER, *prespawn.choosing(chosen.device)]
+        return prespawn.start(*command, memory=self._memory)
 
     def _admit(self, member: Member, description: Description) -> str:
         """Remember a device. If it falls short of what the program was told, say how."""
@@ -272,7 +272,7 @@ class Pool:
             self._disk.close()
         if self._recording:
             self._recording.forget()
-        headstart.abandon()
+        prespawn.abandon()
         self.__dict__.clear()
         Pool.__init__(self)
 

@@ -192,7 +192,7 @@ class Pump:
     def _tend_until_failure(self, failed: Failed) -> None:
         lock.acquire()
         try:
-            self._tend()
+            self._run_in_background()
         except Exception as error:
             self._failure = failed(error)
             while self._followers:
@@ -201,7 +201,7 @@ class Pump:
                 self._leader.ring()
         lock.release()
 
-    def _tend(self) -> None:
+    def _run_in_background(self) -> None:
         seen = (0, 0)
         idle, nap = 0, 2 * _TICK
         while True:

@@ -73,7 +73,7 @@ class _Log:
 class Recording:
     @staticmethod
     def is_wanted() -> bool:
-        return debugging() or any(map(os.environ.get, ("OUTBOARD_TAP", "OUTBOARD_JOURNAL")))
+        return debugging() or any(map(os.environ.get, ("OUTBOARD_TELEMETRY", "OUTBOARD_JOURNAL")))
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -88,7 +88,7 @@ class Recording:
         self._distant = False
         self._records: list[Record] = [Began(engine.now(), [m.remote for m in engine.members])]
         engine.output.journal = self._records
-        _thread.start_new_thread(self._tend, ())
+        _thread.start_new_thread(self._run_in_background, ())
 
     def timed(self, wait: Wait) -> Callable[[Callable[[], bool], int], None]:
         """`wait`, leaving a record each time."""
@@ -127,8 +127,8 @@ class Recording:
         for sink in self._sinks:
             sink.close()
 
-    def _tend(self) -> None:
-        on_terminal = "OUTBOARD_TAP" in os.environ
+    def _run_in_background(self) -> None:
+        on_terminal = "OUTBOARD_TELEMETRY" in os.environ
         while True:
             time.sleep(_PERIOD)
             if self._blocked:

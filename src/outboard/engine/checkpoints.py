@@ -15,9 +15,9 @@ from outboard.engine.instructions import Output
 from outboard.engine.ties import Ties
 from outboard.work.program import Program
 
-TEND_BYTES = 8 * MIB
-_TEND_NANOSECONDS = 250_000_000
-"""The lineage is tended each time that it has grown by these bytes, or that members have worked
+MAINTAIN_BYTES = 8 * MIB
+_MAINTAIN_NANOSECONDS = 250_000_000
+"""The lineage is maintained each time that it has grown by these bytes, or that members have worked
 this long."""
 
 _RETRY_SECONDS = 1.0
@@ -69,8 +69,8 @@ class Checkpoints:
         self._arrived = self._disk_full = self._pausing = False
         self._stateful: set[Program] = set()
         self._idle_bytes = _IDLE_BYTES
-        self._stride = min(TEND_BYTES, self._limit // 8) or TEND_BYTES
-        self._tend_at = self._compact_at = self._stride
+        self._stride = min(MAINTAIN_BYTES, self._limit // 8) or MAINTAIN_BYTES
+        self._maintain_at = self._compact_at = self._stride
         self._measure_at = self._limit
         """Each is a value of the lineage's `growth`."""
         self._longest = _ENTRIES
@@ -79,15 +79,15 @@ class Checkpoints:
     def due(self) -> bool:
         lineage = self._lineage
         return (
-            lineage.growth > self._tend_at
-            or lineage.nanoseconds > _TEND_NANOSECONDS
+            lineage.growth > self._maintain_at
+            or lineage.nanoseconds > _MAINTAIN_NANOSECONDS
             or self._arena.idle > self._idle_bytes
             or self._arrived
             or (self._pausing and not any(member.guessing for member in self._directory.members))
             or (self.alarm != math.inf and self.alarm <= self._now())
         )
 
-    def tend(self) -> None:
+    def maintain(self) -> None:
         """Shorten the lineage: by a checkpoint where that is cheap, and otherwise by slicing."""
         lineage = self._lineage
         self._pause(False)
@@ -102,7 +102,7 @@ class Checkpoints:
             self._fit()
         self._trim()
         lineage.nanoseconds, self._arrived = 0, False
-        self._tend_at = lineage.growth + self._stride
+        self._maintain_at = lineage.growth + self._stride
         waiting = lineage.recording and (self._disk_full or not lineage.protected)
         self.alarm = self._now() + _RETRY_SECONDS if waiting else math.inf
 
@@ -110,8 +110,8 @@ class Checkpoints:
 
     def fetch(self, buffer: Buffer, wanted: Region) -> list[Span]:
         """Fetch for the program. Before a large download, free what the lineage can spare."""
-        large = self._lineage.log and wanted[-1] - wanted[0] >= TEND_BYTES
-        if large and region.size(region.intersection(buffer.elsewhere(), wanted)) >= TEND_BYTES:
+        large = self._lineage.log and wanted[-1] - wanted[0] >= MAINTAIN_BYTES
+        if large and region.size(region.intersection(buffer.elsewhere(), wanted)) >= MAINTAIN_BYTES:
             self.compact()
         return self._directory.fetch(buffer, wanted)
 
@@ -217,7 +217,7 @@ class Checkpoints:
     def _landed(self) -> None:
         """A download takes its memory as it arrives."""
         self._measure_at -= MIB
-        self._tend_at -= MIB
+        self._maintain_at -= MIB
 
     def _do_without_disk(self) -> None:
         """Give up the log if it passes the budget, beyond what the client would hold anyway."""
@@ -239,7 +239,7 @@ class Checkpoints:
         if self._lineage.recording:
             keep = max(_IDLE_BYTES, min(keep, self.budget - arena.taken))
         arena.trim(keep)
-        self._idle_bytes = keep + TEND_BYTES
+        self._idle_bytes = keep + MAINTAIN_BYTES
         self.spill.slots.trim(self.spill.slots.taken // 4)
 
     # Losing protection, and getting it back
@@ -253,7 +253,7 @@ class Checkpoints:
         tasks = [run.task for runs, _ in owed for run in runs if run.task]
         downloads = [blob for _, blobs in owed for blob in blobs]
         self._lineage.restart(Gap(directory.buffers, tasks, downloads), directory.buffers)
-        self._tend_at = -1
+        self._maintain_at = -1
 
     def suspend(self, program: Program) -> None:
         """Nothing can restore a program's own variables."""

@@ -248,7 +248,7 @@ class Engine:
         return bool(self.backlog or self.executor.dispatcher or self._recovery.rolling_back)
 
     def _changing(self) -> bool:
-        """Whether the directory is between two states, so that the lineage cannot be tended."""
+        """Whether the directory is between two states, so that the lineage cannot be maintained."""
         return bool(self.executor.dispatcher or self._recovery.rolling_back)
 
     def _submit(self, order: Order) -> None:
@@ -260,7 +260,7 @@ class Engine:
 
     def _issued(self) -> None:
         if self.executor.checkpoints.due and not self._changing():
-            self.executor.checkpoints.tend()
+            self.executor.checkpoints.maintain()
         for member in self.members:
             if member.urgent or len(member.outbox) >= _BATCH:
                 self._send()
@@ -296,7 +296,7 @@ class Engine:
                 backlog.appendleft(order)
                 return
             if backlog and not executor.dispatcher and executor.checkpoints.due:
-                executor.checkpoints.tend()
+                executor.checkpoints.maintain()
 
     def _place(self, task: Task) -> bool:
         """False if it has to wait."""

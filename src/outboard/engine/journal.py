@@ -162,7 +162,7 @@ Record = (
 
 
 class Journal(Value):
-    """One process's records: all of them in OUTBOARD_JOURNAL's folder, or a batch on a tap."""
+    """One process's records: all of them in OUTBOARD_JOURNAL's folder, or a batch of telemetry."""
 
     members: list[str]
     records: list[Record]

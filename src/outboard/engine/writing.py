@@ -11,7 +11,7 @@ from outboard.coherence.changes import changed
 from outboard.coherence.region import Region, intervals, size, stretches
 from outboard.config.limits import CHUNK_BYTES, INLINE_BYTES, REGION_INTERVALS
 from outboard.engine.bypass import Bypass
-from outboard.engine.checkpoints import TEND_BYTES
+from outboard.engine.checkpoints import MAINTAIN_BYTES
 from outboard.engine.directory import Directory
 from outboard.engine.events import Invalidate, Write
 
@@ -37,7 +37,7 @@ class Writer:
         if len(source) <= CHUNK_BYTES and len(region) <= 2 * REGION_INTERVALS:
             yield Write(buffer, region, source)
             return
-        if len(source) >= TEND_BYTES and len(region) == 2:
+        if len(source) >= MAINTAIN_BYTES and len(region) == 2:
             yield Invalidate(buffer, region)
         at = 0
         for part, length in stretches(region, self._bypass.chunk_bytes(len(source))):

@@ -15,8 +15,8 @@ _PROGRAM = -1
 """Stands beside the members, as the place of what the program writes and reads."""
 
 
-def steady_price(review: Review, home: int, places: Sequence[int], hope: float = 1) -> float:
-    """What each repeat costs with each command on its member. `hope` scales servers' compute."""
+def steady_price(review: Review, home: int, places: Sequence[int], bonus: float = 1) -> float:
+    """What each repeat costs with each command on its member. `bonus` scales servers' compute."""
     traffic, touches, members = review.traffic, review.step.footprint.touches, review.members
     demands: dict[int, Demand] = defaultdict(lambda: Demand([0.0] * len(members)))
     last = {
@@ -42,7 +42,7 @@ def steady_price(review: Review, home: int, places: Sequence[int], hope: float =
         demand = demands[place]
         demand.waits, demand.pauses = max(demand.waits, review.demand.waits), review.demand.pauses
         if launch:
-            demand.compute[place] += launch.seconds[place] * (hope if members[place].remote else 1)
+            demand.compute[place] += launch.seconds[place] * (bonus if members[place].remote else 1)
         for use in touch.uses:
             if use.needs:
                 bring(use.role, place, size(use.needs))
@@ -55,7 +55,7 @@ def steady_price(review: Review, home: int, places: Sequence[int], hope: float =
     return sum(members[n].price(demand) for n, demand in demands.items() if n != _PROGRAM)
 
 
-def best_cut(review: Review, home: int, server: int, hope: float) -> list[int]:
+def best_cut(review: Review, home: int, server: int, bonus: float) -> list[int]:
     """Members for the commands, with one stretch on a server and the rest on the local device.
 
     Empty if the whole step on one of them is nearly as good.
@@ -66,7 +66,7 @@ def best_cut(review: Review, home: int, server: int, hope: float) -> list[int]:
         return [0] * start + [server] * (end - start) + [0] * (count - end)
 
     def price(start: int, end: int) -> float:
-        return steady_price(review, home, places(start, end), hope)
+        return steady_price(review, home, places(start, end), bonus)
 
     # A cut lies at the edge of a launch that is worth moving.
     least = review.demand.compute[0] * (1 - WORTH) / 2

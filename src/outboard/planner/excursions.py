@@ -57,10 +57,10 @@ class Excursions:
         if len(review.launches) == 1 or members[first].remote or not servers:
             return []
         server = min(servers, key=lambda n: members[n].price(review.demand))
-        hope = OPTIMISM if self._unknown(review, first, server) else 1
-        key = (review.step.template.repeats.bit_length(), epoch, home, server, hope)
+        bonus = OPTIMISM if self._unknown(review, first, server) else 1
+        key = (review.step.template.repeats.bit_length(), epoch, home, server, bonus)
         if review.notes.cut[0] != key:
-            review.notes.cut = key, cuts.best_cut(review, home, server, hope)
+            review.notes.cut = key, cuts.best_cut(review, home, server, bonus)
         return review.notes.cut[1]
 
     def _score(self, review: Review, home: int, places: list[int]) -> float:

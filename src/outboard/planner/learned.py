@@ -49,7 +49,7 @@ class Totals(msgspec.Struct, array_like=True):
     waits: Amount
 
 
-class Record(msgspec.Struct, array_like=True):
+class KernelCosts(msgspec.Struct, array_like=True):
     """One kernel."""
 
     samples: dict[str, Sample] = {}
@@ -76,13 +76,13 @@ class Record(msgspec.Struct, array_like=True):
 
 
 class Learned(msgspec.Struct, array_like=True):
-    kernels: dict[str, Record] = {}
+    kernels: dict[str, KernelCosts] = {}
     """The least recently used first."""
     links: dict[str, tuple[Positive, Positive, Positive]] = {}
     """By server: bytes a second up and down, and the round trip."""
 
-    def record(self, kernel: str) -> Record:
-        record = self.kernels.get(kernel) or Record()
+    def record(self, kernel: str) -> KernelCosts:
+        record = self.kernels.get(kernel) or KernelCosts()
         _newest(self.kernels, kernel, record, _KERNELS)
         return record
 
@@ -105,7 +105,7 @@ class Estimator:
             for sample in record.samples.values():
                 self.compare(record, sample)
 
-    def seconds(self, record: Record, launch: Sample, device: Device) -> float | None:
+    def seconds(self, record: KernelCosts, launch: Sample, device: Device) -> float | None:
         """None if the kernel has never been timed."""
         nearest = [launch, *reversed(record.samples.values())]
         timed = [(sample, key) for sample in nearest for key in sample.seconds]
@@ -128,7 +128,7 @@ class Estimator:
         """How many kernels have been timed on both."""
         return len(self._errors[one.key, other.key])
 
-    def compare(self, record: Record, sample: Sample) -> None:
+    def compare(self, record: KernelCosts, sample: Sample) -> None:
         work = {
             key: seconds * self.model.speed(Device(key, family, cores))
             for key, (seconds, family, cores) in sample.seconds.items()

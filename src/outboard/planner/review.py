@@ -104,8 +104,8 @@ class Review(Struct, eq=False):
         model = self.members[member]
         packing = zip(model.compression, _PACKING, strict=True)
         up, down = (1 if each.known or not model.remote else hoped for each, hoped in packing)
-        hope = OPTIMISM if model.remote else _LOCAL_OPTIMISM
-        return up, 1 if self.timed_on(member) else hope, down
+        bonus = OPTIMISM if model.remote else _LOCAL_OPTIMISM
+        return up, 1 if self.timed_on(member) else bonus, down
 
     def optimistic(self, member: int, demand: Demand) -> float:
         up, factor, down = self.optimism(member)

@@ -7,7 +7,7 @@ bytes once. Own bytes stay where the step runs. Shared ones come from the workin
 
 from outboard.coherence.blob import Pattern
 from outboard.coherence.region import size
-from outboard.planner.learned import Record
+from outboard.planner.learned import KernelCosts
 from outboard.work.read_ahead import ReadPredictor
 from outboard.work.steps import Step
 
@@ -23,7 +23,7 @@ class Output:
 
     __slots__ = ("_parameter", "_read_bytes", "_record", "_writes", "passed")
 
-    def __init__(self, record: Record, parameter: int) -> None:
+    def __init__(self, record: KernelCosts, parameter: int) -> None:
         self._record, self._parameter = record, parameter
         self.passed = False
         """Whether another step has taken it up."""

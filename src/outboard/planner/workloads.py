@@ -11,7 +11,7 @@ from typing import Any
 from blake3 import blake3
 
 from outboard.planner.guess import Device, Features
-from outboard.planner.learned import Estimator, Record, Sample
+from outboard.planner.learned import Estimator, KernelCosts, Sample
 from outboard.protocol import messages as m
 from outboard.protocol.analysis import Proof
 from outboard.work.commands import Command
@@ -152,7 +152,7 @@ class Workload:
 class History:
     """One kernel in this run. Kernels of equal programs share one."""
 
-    def __init__(self, estimator: Estimator, record: Record) -> None:
+    def __init__(self, estimator: Estimator, record: KernelCosts) -> None:
         self.estimator, self.record = estimator, record
         self.expected = record.launches
         """Its launches in the last run."""

@@ -64,6 +64,6 @@ class Keep(IntEnum):
 class Own(IntEnum):
     """Calls that OpenCL lacks. Their slots follow the table's."""
 
-    HELLO = len(signatures.rows())  # PROTOCOL, the platform, OUTBOARD_TAP
+    HELLO = len(signatures.rows())  # PROTOCOL, the platform, OUTBOARD_TELEMETRY
     LEAVE = auto()  # whether this is the exit's last word
     RETURNED = auto()  # the tag of a RUN

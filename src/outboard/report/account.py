@@ -52,7 +52,7 @@ class Bounded(defaultdict[K, T]):
 
 
 @dataclass(slots=True)
-class Choice:
+class Placed:
     """The launches of one kernel that went to the same members, for the same reason."""
 
     launches: int = 0
@@ -113,8 +113,8 @@ class Kernel:
     work: defaultdict[str, Work] = field(default_factory=lambda: defaultdict(Work))
     """By member, without replays or the parts of a launch that never ended."""
     launches: int = 0
-    choices: Bounded[Placement, Choice] = field(
-        default_factory=lambda: Bounded(Choice, _CHOICES, ((), OTHERS))
+    choices: Bounded[Placement, Placed] = field(
+        default_factory=lambda: Bounded(Placed, _CHOICES, ((), OTHERS))
     )
 
     @property
@@ -131,7 +131,7 @@ class Obstacle:
 
 
 @dataclass(slots=True)
-class Traffic:
+class Transferred:
     """One direction of a link."""
 
     wire: int = 0
@@ -157,8 +157,8 @@ class Member:
     """By digest, the seconds that its builds took."""
     runs: Lane = field(default_factory=Lane)
     preparing: Lane = field(default_factory=Lane)
-    up: Traffic = field(default_factory=Traffic)
-    down: Traffic = field(default_factory=Traffic)
+    up: Transferred = field(default_factory=Transferred)
+    down: Transferred = field(default_factory=Transferred)
     round_trip: float = 0
     speeds: Series = field(default_factory=Series)
     """Bytes a second up and down, and the round trip."""

@@ -16,7 +16,7 @@ from outboard.report.estimate import Devices, Timings
 from outboard.report.verdict import Verdict, verdict
 from outboard.transport import descriptions
 from outboard.transport.probe import first_word
-from outboard.worker import presence
+from outboard.worker import icd_scan
 
 _VERSION = 1
 _COMMANDS = 32
@@ -41,7 +41,7 @@ def judge(account: Account, device: str) -> Verdict:
 
 def _local(device: str) -> Description | None:
     """A device that no run has used is asked, once."""
-    if not (key := presence.fingerprint(device)):
+    if not (key := icd_scan.fingerprint(device)):
         return None
     if known := descriptions.remembered(key):
         return known

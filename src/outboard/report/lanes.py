@@ -6,7 +6,7 @@ _SPANS = 4000
 _SAMPLES = 1000
 
 
-class Span(msgspec.Struct, order=True, gc=False):
+class Stretch(msgspec.Struct, order=True, gc=False):
     start: float
     end: float
     busy: float
@@ -20,12 +20,12 @@ class Span(msgspec.Struct, order=True, gc=False):
 
 class Lane:
     def __init__(self) -> None:
-        self.spans: list[Span] = []
+        self.spans: list[Stretch] = []
         self._grain = 0.0
         """Things that fit in this much time become one span."""
 
     def add(self, start: float, end: float, label: str, note: str = "", number: int = 0) -> None:
-        self._take(Span(start, end, end - start, 1, end - start, label, note, number))
+        self._take(Stretch(start, end, end - start, 1, end - start, label, note, number))
         while len(self.spans) > _SPANS:
             spans, self.spans = sorted(self.spans), []
             extent = max(span.end for span in spans) - spans[0].start
@@ -33,7 +33,7 @@ class Lane:
             for span in spans:
                 self._take(span)
 
-    def _take(self, span: Span) -> None:
+    def _take(self, span: Stretch) -> None:
         if self._grain and self.spans:
             last = self.spans[-1]
             # Spans of several processes may overlap, and there is no room to show them apart.

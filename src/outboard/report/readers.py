@@ -118,7 +118,7 @@ class DriverReader(_Reader):
         self._shapes: set[tuple[object, ...]] = set()
         self._parts: dict[int, list[Ran]] = {}
         """By decision, those that have ended of a launch that has not."""
-        self._planned: dict[int, tuple[a.Choice, Decision]] = {}
+        self._planned: dict[int, tuple[a.Placed, Decision]] = {}
         self._outcomes: dict[int, float] = {}
         self._kernel = ""
         self._waited_until = began.at

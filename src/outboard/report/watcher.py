@@ -87,7 +87,7 @@ class Watcher:
             self._turn(left)
 
     def _awaited(self) -> bool:
-        """Whether any tap is open, besides the listener and those that only tell processor time."""
+        """Whether any reader is open, besides those that only tell processor time."""
         return len(self._selector.get_map()) > 1 + len(self._helpers)
 
     def _turn(self, seconds: float | None) -> bool:

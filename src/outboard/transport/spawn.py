@@ -21,7 +21,7 @@ from outboard.config.system import LOADER_VARIABLES, SHELL
 from outboard.transport.files import aside, socket_aside
 from outboard.transport.starter import STARTER
 
-TYPE_CHECKING = False  # `driver.headstart` cannot wait for `typing`, nor for what channels import.
+TYPE_CHECKING = False  # `driver.prespawn` cannot wait for `typing`, nor for what channels import.
 if TYPE_CHECKING:
     from typing import Any, TypeVar
 

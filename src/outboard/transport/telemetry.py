@@ -49,7 +49,7 @@ class Telemetry:
 
 def connect(members: list[str]) -> Telemetry | None:
     """None unless `outboard run` is listening."""
-    if not (name := os.environ.get("OUTBOARD_TAP")):
+    if not (name := os.environ.get("OUTBOARD_TELEMETRY")):
         return None
     connection = socket_aside(socket.socket(socket.AF_UNIX))
     connection.setblocking(False)

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from outboard.config.system import ANDROID
-from outboard.worker import presence, renames, seccomp
+from outboard.worker import icd_scan, renames, seccomp
 
 # These system calls have the same numbers on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -114,11 +114,11 @@ def _rules(folder: Path, drivers: list[str]) -> Iterator[tuple[str | Path, int]]
     for patterns, rights in ((_READABLE, _READ), (_USABLE, _USE)):
         yield from ((path, rights) for pattern in patterns for path in glob.glob(pattern))
     packages = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    python = [sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", presence.PACKAGE, *packages]
+    python = [sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", icd_scan.PACKAGE, *packages]
     yield from ((path, _READ) for path in python)
     yield sys.executable, _READ  # These two let it start an analyst.
-    yield os.path.dirname(presence.PACKAGE), _READ_FOLDER
-    vendors = presence.original("OCL_ICD_VENDORS")
+    yield os.path.dirname(icd_scan.PACKAGE), _READ_FOLDER
+    vendors = icd_scan.original("OCL_ICD_VENDORS")
     if os.path.isdir(vendors):
         yield from ((path, _READ) for path in Path(vendors).glob("*.icd"))
         yield vendors, _READ_FOLDER

@@ -11,7 +11,7 @@ from outboard.cl import constants, extensions
 from outboard.cl.errors import error_name
 from outboard.config.limits import PRINTED_BYTES
 from outboard.protocol.messages import Description
-from outboard.worker import presence
+from outboard.worker import icd_scan
 from outboard.worker.loader import ADVICE, NO_DRIVER, NoDevice
 from outboard.worker.native import Native, ask, native
 
@@ -43,7 +43,7 @@ def choose(name: str | None, only: int | None = None) -> Native:
     """A queue on the best device that matches `name` and passes its trial, or on device `only`."""
     found = devices()
     if not found:
-        drivers = ", ".join(presence.libraries(name))
+        drivers = ", ".join(icd_scan.libraries(name))
         raise NoDevice(f"{drivers} found no device. {ADVICE}" if drivers else NO_DRIVER)
     matching = [device for index, device in enumerate(found) if _matches(name, index, device)]
     if only is not None:
@@ -163,12 +163,12 @@ def _formats(context: Native) -> Iterator[tuple[int, int, int, int]]:
 def _rank(device: Native) -> tuple[bool, bool, bool]:
     """GPUs first, those with their own memory ahead; the `cpu` extra's device last."""
     is_gpu = bool(device.type & constants.DEVICE_TYPE_GPU)
-    is_extra = not is_gpu and bool(presence.cpu_extra()) and "Intel" in device.platform.name
+    is_extra = not is_gpu and bool(icd_scan.cpu_extra()) and "Intel" in device.platform.name
     return not is_gpu, is_extra, bool(device.host_unified_memory)
 
 
 def _matches(name: str | None, index: int, device: Native) -> bool:
-    if not name or presence.is_path(name):
+    if not name or icd_scan.is_path(name):
         return True
     if name.isdecimal() and len(name) < 3:  # `4090` is a name.
         return int(name) == index

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from outboard.config.say import UserError
 from outboard.config.system import LOADER_VARIABLES
-from outboard.worker import presence
+from outboard.worker import icd_scan
 
 ADVICE = "Run `outboard doctor`."
 NO_DRIVER = (
@@ -23,18 +23,18 @@ def prepare(device: str | None) -> None:
     """Undo `outboard run`, and add the `cpu` extra's driver or the one that `device` names."""
     if find_spec("pyopencl") is None:
         raise NoDevice("pyopencl is not installed. Run `pip install pyopencl`.")
-    found = presence.libraries(device)
-    named = device is not None and presence.is_path(device)
+    found = icd_scan.libraries(device)
+    named = device is not None and icd_scan.is_path(device)
     if not found:
         raise NoDevice(f"there is no file {device}. Check the path." if named else NO_DRIVER)
 
-    vendors, filenames = presence.original_vendors(), presence.original("OCL_ICD_FILENAMES")
-    if named or not presence.registered():
+    vendors, filenames = icd_scan.original_vendors(), icd_scan.original("OCL_ICD_FILENAMES")
+    if named or not icd_scan.registered():
         vendors, filenames = (found[0] if _open(found[0]) else vendors), ""
-    elif extra := presence.cpu_extra():
+    elif extra := icd_scan.cpu_extra():
         filenames = f"{filenames}:{extra}".lstrip(":")
     for variable, value in zip(LOADER_VARIABLES, (vendors, filenames), strict=True):
-        os.environ[f"OUTBOARD_{variable}"] = presence.original(variable)
+        os.environ[f"OUTBOARD_{variable}"] = icd_scan.original(variable)
         if value:
             os.environ[variable] = value
         else:

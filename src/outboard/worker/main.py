@@ -18,7 +18,7 @@ from outboard.protocol.frames import Frame
 from outboard.protocol.messages import Lost, ProtocolError, Ready, Reply, encode
 from outboard.transport import spawn
 from outboard.transport.channel import Channel
-from outboard.worker import confine, loader, presence, reclaiming
+from outboard.worker import confine, icd_scan, loader, reclaiming
 from outboard.worker.output import Output
 
 _SPARE_AFTER_SECONDS = 3.0
@@ -44,12 +44,12 @@ def _serve(channel: Channel, options: argparse.Namespace) -> Lost:
     device, folder, limit = options.device, options.confine, options.memory
     shared = spawn.inherited_memory()
     output = Output()
-    if device and presence.is_path(device) and os.path.exists(device):
+    if device and icd_scan.is_path(device) and os.path.exists(device):
         device = os.path.abspath(device)
     try:
         if folder:
             reclaiming.prepare()
-            confine.enter(folder, presence.libraries(device))
+            confine.enter(folder, icd_scan.libraries(device))
     except OSError as error:
         return Lost(f"the worker could not be confined: {error}.", "refused")
 

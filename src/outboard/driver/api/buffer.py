@@ -24,7 +24,7 @@ from outboard.driver.objects.device import device
 from outboard.driver.objects.event import Event
 from outboard.driver.objects.memory import Image, Memory, memories
 from outboard.driver.objects.queue import Queue, queues
-from outboard.driver.objects.transfer import Span
+from outboard.driver.objects.transfer import Transfer
 from outboard.driver.pool import pool
 from outboard.engine.events import Fill
 from outboard.protocol.messages import Box, Shape
@@ -55,7 +55,7 @@ def create(context_handle: int, flags: int, size: int, address: int) -> int:
     require(0 < size <= device.info["MAX_MEM_ALLOC_SIZE"], cl.INVALID_BUFFER_SIZE)
     check_host_pointer(flags, address)
     buffer = Memory(context, flags or cl.MEM_READ_WRITE, size, address)
-    return publish(buffer, Span(buffer.storage, 0, size, address) if address else None)
+    return publish(buffer, Transfer(buffer.storage, 0, size, address) if address else None)
 
 
 @entry("clCreateBufferWithProperties")
@@ -81,7 +81,7 @@ def create_sub_buffer(handle: int, flags: int, kind: int, region: int) -> int:
 
 def _declare_transfers(verb: str, forbidden: int, kind: int, rect_kind: int) -> None:
     """Reads and writes differ only in direction."""
-    move = Span.read if verb == "Read" else Span.write
+    move = Transfer.read if verb == "Read" else Transfer.write
 
     @entry(f"clEnqueue{verb}Buffer")
     def enqueue(
@@ -98,9 +98,15 @@ def _declare_transfers(verb: str, forbidden: int, kind: int, rect_kind: int) -> 
         buffer = buffer_of(queue, handle, offset + size, forbidden)
         if not address:
             raise CLError(cl.INVALID_VALUE)
-        span = Span(buffer.storage, buffer.start + offset, size, address)
+        transfer = Transfer(buffer.storage, buffer.start + offset, size, address)
         submit(
-            queue, kind, partial(move, span) if size else None, (buffer,), waits, event, blocking
+            queue,
+            kind,
+            partial(move, transfer) if size else None,
+            (buffer,),
+            waits,
+            event,
+            blocking,
         )
 
     @entry(f"clEnqueue{verb}BufferRect")
@@ -124,8 +130,8 @@ def _declare_transfers(verb: str, forbidden: int, kind: int, rect_kind: int) -> 
         shape = given(region)
         box = _box_in(buffer, origin, shape, row_pitch, slice_pitch)
         host_box = _box(given(address), host_origin, shape, host_row_pitch, host_slice_pitch)
-        span = Span.of_boxes(buffer.storage, box, host_box, shape)
-        submit(queue, rect_kind, partial(move, span), (buffer,), waits, event, blocking)
+        transfer = Transfer.of_boxes(buffer.storage, box, host_box, shape)
+        submit(queue, rect_kind, partial(move, transfer), (buffer,), waits, event, blocking)
 
 
 _declare_transfers("Read", NO_HOST_READS, cl.COMMAND_READ_BUFFER, cl.COMMAND_READ_BUFFER_RECT)
@@ -214,8 +220,10 @@ def enqueue_map(
 ) -> int:
     queue = queues[queue_handle]
     buffer = buffer_of(queue, handle, offset + size)
-    span = Span(buffer.storage, buffer.start + offset, given(size), buffer.mirror() + offset)
-    return submit_map(queue, cl.COMMAND_MAP_BUFFER, buffer, flags, span, waits, event, blocking)
+    transfer = Transfer(
+        buffer.storage, buffer.start + offset, given(size), buffer.mirror() + offset
+    )
+    return submit_map(queue, cl.COMMAND_MAP_BUFFER, buffer, flags, transfer, waits, event, blocking)
 
 
 def _box(start: int, origin: Triple | None, shape: Shape, row_pitch: int, slice_pitch: int) -> Box:

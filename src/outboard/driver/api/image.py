@@ -22,7 +22,7 @@ from outboard.driver.objects.base import Table
 from outboard.driver.objects.context import contexts
 from outboard.driver.objects.device import device
 from outboard.driver.objects.memory import Image, Layout, Memory, memories
-from outboard.driver.objects.transfer import Span
+from outboard.driver.objects.transfer import Transfer
 
 _FORMAT = struct.Struct("II")
 _DESCRIPTOR = struct.Struct("INNNNNNIIP")
@@ -223,7 +223,7 @@ def _create(
     if not address:
         return publish(image)
     boxes = image.box((0, 0, 0)), (address, *pitches)
-    return publish(image, Span.of_boxes(image.storage, *boxes, layout.shape(layout.extent)))
+    return publish(image, Transfer.of_boxes(image.storage, *boxes, layout.shape(layout.extent)))
 
 
 def _over(parent: Memory, layout: Layout, row_pitch: int) -> Layout:

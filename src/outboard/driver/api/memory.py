@@ -12,7 +12,7 @@ from outboard.driver.objects.event import Action, Event
 from outboard.driver.objects.memory import Image, Mapping, Memory, memories
 from outboard.driver.objects.queue import Queue, queues
 from outboard.driver.objects.sharing import Shared
-from outboard.driver.objects.transfer import Span
+from outboard.driver.objects.transfer import Transfer
 from outboard.driver.pool import pool
 from outboard.protocol.messages import Box, Shape
 from outboard.work.commands import copy
@@ -83,7 +83,7 @@ def inherit(flags: int, parent: Memory) -> int:
     return flags | parent.flags & _ORIGIN
 
 
-def publish(memory: Memory, contents: Span | None = None) -> int:
+def publish(memory: Memory, contents: Transfer | None = None) -> int:
     """Gives a new object its first bytes and its handle."""
     handle = memory.publish(memory.parent or memory.context)
     try:
@@ -122,7 +122,7 @@ def submit_map(
     kind: int,
     memory: Memory,
     flags: int,
-    span: Span,
+    transfer: Transfer,
     waits: Handles,
     event_address: int,
     blocking: int,
@@ -131,11 +131,11 @@ def submit_map(
     require(discarding or not flags & ~(cl.MAP_READ | cl.MAP_WRITE))
     require(not (flags & cl.MAP_READ and memory.flags & NO_HOST_READS), cl.INVALID_OPERATION)
     require(not (flags & _MAP_FOR_WRITING and memory.flags & NO_HOST_WRITES), cl.INVALID_OPERATION)
-    action = None if discarding else span.read
+    action = None if discarding else transfer.read
     event = submit(queue, kind, action, (memory,), waits, event_address, blocking)
-    mapping = Mapping(span, flags != cl.MAP_READ, event)
-    memory.mappings.setdefault(span.address, []).append(mapping)
-    return span.address
+    mapping = Mapping(transfer, flags != cl.MAP_READ, event)
+    memory.mappings.setdefault(transfer.address, []).append(mapping)
+    return transfer.address
 
 
 @entry("clEnqueueUnmapMemObject")
@@ -144,10 +144,10 @@ def enqueue_unmap(queue_handle: int, handle: int, address: int, waits: Handles, 
     memory = memory_of(queue, handle)
     mappings = given(memory.mappings.get(address))
     # An address does not say which of its mappings is meant. Ending the least loses no writes.
-    mapping = min(mappings, key=lambda mapping: (mapping.writable, mapping.span.size))
+    mapping = min(mappings, key=lambda mapping: (mapping.writable, mapping.transfer.size))
 
     def write_back(unmap: Event) -> bool:
-        return bool(mapping.event.error) or mapping.span.write(unmap)
+        return bool(mapping.event.error) or mapping.transfer.write(unmap)
 
     mappings.remove(mapping)
     try:

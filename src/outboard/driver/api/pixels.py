@@ -20,7 +20,7 @@ from outboard.driver.api.queue import submit
 from outboard.driver.objects.event import Event
 from outboard.driver.objects.memory import Image
 from outboard.driver.objects.queue import queues
-from outboard.driver.objects.transfer import Span
+from outboard.driver.objects.transfer import Transfer
 from outboard.driver.pool import pool
 from outboard.engine.events import Fill
 from outboard.protocol.messages import Box, Shape
@@ -34,7 +34,7 @@ def _place(image: Image, origin: Triple | None, region: Triple | None) -> tuple[
 
 
 def _declare_transfer(verb: str, forbidden: int, kind: int) -> None:
-    move = Span.read if verb == "Read" else Span.write
+    move = Transfer.read if verb == "Read" else Transfer.write
 
     @entry(f"clEnqueue{verb}Image")
     def enqueue(
@@ -55,8 +55,8 @@ def _declare_transfer(verb: str, forbidden: int, kind: int) -> None:
         pitches = host_pitches(
             image.layout, given(region), row_pitch, slice_pitch, cl.INVALID_VALUE
         )
-        span = Span.of_boxes(image.storage, box, (given(address), *pitches), shape)
-        submit(queue, kind, partial(move, span), (image,), waits, event, blocking)
+        transfer = Transfer.of_boxes(image.storage, box, (given(address), *pitches), shape)
+        submit(queue, kind, partial(move, transfer), (image,), waits, event, blocking)
 
 
 _declare_transfer("Read", NO_HOST_READS, cl.COMMAND_READ_IMAGE)
@@ -172,5 +172,5 @@ def enqueue_map(
     host.write(row_pitch, host.word(image.host_pitches[0]))
     host.write(slice_pitch, host.word(slice_pitch_of(image)))
     host_box = image.layout.box(given(origin), image.host_pitches, image.mirror())
-    span = Span.of_boxes(image.storage, box, host_box, shape)
-    return submit_map(queue, cl.COMMAND_MAP_IMAGE, image, flags, span, waits, event, blocking)
+    transfer = Transfer.of_boxes(image.storage, box, host_box, shape)
+    return submit_map(queue, cl.COMMAND_MAP_IMAGE, image, flags, transfer, waits, event, blocking)

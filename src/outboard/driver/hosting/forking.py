@@ -15,17 +15,17 @@ from typing import NoReturn
 
 from outboard.config import settings
 from outboard.config.say import UserError
-from outboard.driver import headstart
+from outboard.driver import prespawn
 from outboard.driver.hosting import session
 from outboard.driver.hosting.main import raise_limits
 from outboard.transport import spawn
 from outboard.transport.preloading import preload_codecs
-from outboard.worker import presence
+from outboard.worker import icd_scan
 
 _REST_SECONDS = 0.1
 """The next worker waits this long, so as not to slow the program that has just come."""
 
-_PLANNING = ("outboard.driver.costs", "outboard.transport.client_session", headstart.COURIER)
+_PLANNING = ("outboard.driver.costs", "outboard.transport.client_session", prespawn.COURIER)
 _WORKING = ("outboard.worker.drivers", "outboard.worker.pinning", "outboard.worker.session")
 
 
@@ -52,7 +52,7 @@ def serve(
             if not os.fork():
                 listener.close()
                 _host(connection, retire)
-        headstart.abandon()
+        prespawn.abandon()
         rest = _REST_SECONDS
 
 
@@ -78,12 +78,12 @@ def _host(connection: socket.socket, retire: Callable[[], None] | None) -> NoRet
 
 def load() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # A process with threads cannot safely fork.
-    for name in (*_PLANNING, headstart.WORKER):
+    for name in (*_PLANNING, prespawn.WORKER):
         import_module(name)
     preload_codecs()
     # A vendor's own libOpenCL.so must be loaded before pyopencl, and only in a worker.
     device = settings.load().device
-    if presence.fingerprint(device) and presence.registered() and not presence.is_path(device):
+    if icd_scan.fingerprint(device) and icd_scan.registered() and not icd_scan.is_path(device):
         for name in _WORKING:
             with suppress(ImportError):  # A worker will say so.
                 import_module(name)
@@ -93,12 +93,12 @@ def load() -> None:
 def _start_worker() -> None:
     with suppress(UserError, OSError):
         chosen = settings.load()
-        if chosen.policy != "remote" and presence.fingerprint(chosen.device):
-            headstart.fork(headstart.WORKER, *headstart.choosing(chosen.device))
+        if chosen.policy != "remote" and icd_scan.fingerprint(chosen.device):
+            prespawn.fork(prespawn.WORKER, *prespawn.choosing(chosen.device))
 
 
 def _start_courier() -> None:
     """It dials only once the program has a pool, so a warm host costs a server nothing."""
     with suppress(UserError):
         if settings.load().policy != "local":
-            headstart.fork(headstart.COURIER, spawn.AHEAD)
+            prespawn.fork(prespawn.COURIER, spawn.AHEAD)

@@ -9,14 +9,14 @@ import socket
 from contextlib import suppress
 from typing import NoReturn
 
-from outboard.driver import headstart
+from outboard.driver import prespawn
 from outboard.transport import spawn
 
 
 def main(arguments: list[str]) -> NoReturn:
     raise_limits()
     with suppress(OSError):  # The pool will try again, and can say why it fails.
-        headstart.begin()
+        prespawn.begin()
     from outboard.driver.hosting import session
     from outboard.driver.warming import Warming
 

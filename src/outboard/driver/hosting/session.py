@@ -27,7 +27,7 @@ Hook = Callable[[], None] | None
 def serve(connection: socket.socket, *, own: bool, greeted: Hook = None, long: Hook = None) -> bool:
     """Whether the program used the device. Threads outlive this, so the process must end next.
 
-    `own` says that the program is this user's, so that its folder and its tap mean something here.
+    `own` says that the program is this user's, so that its folder and telemetry apply here.
     `greeted` is called before any thread has started, and `long` once the program is no short one.
     """
     line = Line(connection)
@@ -67,7 +67,7 @@ def _greet(line: Line, process: Process, own: bool) -> int:
         select.select([line.socket], [], [])
         line.receive()
     match line.calls.popleft():
-        case Own.HELLO, (int(protocol), int(platform), bytes() | None as tap), tag, _ if (
+        case Own.HELLO, (int(protocol), int(platform), bytes() | None as telemetry), tag, _ if (
             protocol == PROTOCOL
         ):
             device.join(platform)
@@ -78,10 +78,10 @@ def _greet(line: Line, process: Process, own: bool) -> int:
             )
             line.send(order(Order.REPLY, cl.INVALID_PLATFORM % 2**64, tag=tag))
             raise Ended
-    os.environ.pop("OUTBOARD_TAP", None)
+    os.environ.pop("OUTBOARD_TELEMETRY", None)
     if own:
-        if tap:
-            os.environb[b"OUTBOARD_TAP"] = tap
+        if telemetry:
+            os.environb[b"OUTBOARD_TELEMETRY"] = telemetry
         with suppress(OSError):
             os.chdir(process.resolve(os.curdir))
     return tag

@@ -9,7 +9,7 @@ from outboard.driver.objects import sharing
 from outboard.driver.objects.base import Table, Watched, registry
 from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Event
-from outboard.driver.objects.transfer import Span
+from outboard.driver.objects.transfer import Transfer
 from outboard.driver.pool import pool
 from outboard.engine.events import Create, Release
 from outboard.protocol.messages import Box, BufferArgument, ImageArgument, Shape
@@ -18,7 +18,7 @@ memories: Table["Memory"] = registry(cl.INVALID_MEM_OBJECT)
 
 
 class Mapping(NamedTuple):
-    span: Span
+    transfer: Transfer
     writable: bool
     event: Event
 

@@ -14,7 +14,7 @@ from outboard.cl.errors import CLError
 from outboard.driver import lock
 from outboard.driver.objects.context import Context
 from outboard.driver.objects.event import Action, Event
-from outboard.driver.objects.transfer import Span
+from outboard.driver.objects.transfer import Transfer
 from outboard.driver.pool import pool
 from outboard.engine.journal import EVENTS
 
@@ -33,11 +33,11 @@ _downloads: set[Event] = set()
 class Shared:
     """One memory object's bytes in the program, for it and for all objects over it."""
 
-    __slots__ = ("_context", "_download", "_known", "_maps", "_on_device", "_span")
+    __slots__ = ("_context", "_download", "_known", "_maps", "_on_device", "_transfer")
 
-    def __init__(self, context: Context, span: Span) -> None:
+    def __init__(self, context: Context, transfer: Transfer) -> None:
         self._context = context
-        self._span = span
+        self._transfer = transfer
         self._maps = 0
         self._download: Event | None = None
         self._on_device = False
@@ -52,13 +52,13 @@ class Shared:
             self._maps, self._known = max(self._maps - 1, 0), None
             return
         if not self._on_device:
-            self._span.upload()
+            self._transfer.upload()
         if command.kind in _MAPS:
             self.download()  # Once it has unmapped, a program may free the memory with no wait.
             self._maps += 1
         elif command.kind not in _READS:
             if not self._on_device:
-                self._on_device, self._known = True, self._span.snapshot()
+                self._on_device, self._known = True, self._transfer.snapshot()
             _stale.add(self)
         if self._download:
             command.follow(self._download)
@@ -84,15 +84,15 @@ class Shared:
     def _fetch(self, download: Event) -> None:
         def take(fresh: bytearray) -> None:
             # Memory that no command has changed may be read-only, or even freed.
-            if not download.error and fresh != (self._known or self._span.snapshot()):
-                self._span.restore(fresh)
+            if not download.error and fresh != (self._known or self._transfer.snapshot()):
+                self._transfer.restore(fresh)
                 self._known = fresh
             if self._download is download:
                 self._download = None
                 if not (download.error or self in _stale):
                     self._on_device, self._known = False, None
 
-        self._span.read_aside(download, take)
+        self._transfer.read_aside(download, take)
 
 
 def handing_over(action: Action | None, shared: Iterable[Shared | None]) -> Action | None:

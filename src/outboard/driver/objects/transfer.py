@@ -46,7 +46,7 @@ def forget() -> None:
     _reads.entries.clear()
 
 
-class Span:
+class Transfer:
     """Some bytes of a buffer, and where they lie in the program's memory.
 
     `read` and `write` are the actions that move them.
@@ -64,15 +64,15 @@ class Span:
         """Where the bytes lie from `address` on, if they have gaps between them."""
 
     @classmethod
-    def of_boxes(cls, storage: Buffer, box: Box, host_box: Box, shape: Shape) -> "Span":
+    def of_boxes(cls, storage: Buffer, box: Box, host_box: Box, shape: Shape) -> "Transfer":
         """The offset of `host_box` is an address."""
-        span = cls(storage, 0, shape[0] * shape[1] * shape[2], host_box[0])
-        span._region = from_box(box, shape)
+        transfer = cls(storage, 0, shape[0] * shape[1] * shape[2], host_box[0])
+        transfer._region = from_box(box, shape)
         rows = from_box((0, *host_box[1:]), shape)
         if len(rows) > 2:
-            span._rows = rows
-            span._end = span.address + rows[-1]
-        return span
+            transfer._rows = rows
+            transfer._end = transfer.address + rows[-1]
+        return transfer
 
     def write(self, event: Event) -> bool:
         if _reads.entries and (earlier := _reads.overlapping(self.address, self._end)):

@@ -14,19 +14,19 @@ def boot(
     before = list(sys.path)
     sys.path += [folder for folder in os.fsdecode(paths).split(":") if folder not in before]
     try:
-        from outboard.driver import headstart
+        from outboard.driver import prespawn
         from outboard.transport import files, spawn
 
         if not files.make_room():
             raise OSError
         spawn.python = os.fsdecode(executable)  # The program may not be `python` itself.
-        headstart.begin()
+        prespawn.begin()
         try:
             from outboard.driver.attach import attach
 
             return attach(platform, protocol, bool(embedded), name.decode())
         except Exception:
-            headstart.abandon()
+            prespawn.abandon()
             raise
     except Exception:  # Such as from the program's own versions of Outboard's packages.
         sys.path[:] = before

@@ -97,7 +97,7 @@ static int dial_token(const char *token) {
 
 /* A warm host must be as one started here would be, so its name is a hash of what it inherits. */
 static uint64_t inheritance(const struct manifest *python) {
-    static const char *const passing[] = {"_=", "PWD=", "OLDPWD=", "SHLVL=", "OUTBOARD_TAP="};
+    static const char *const passing[] = {"_=", "PWD=", "OLDPWD=", "SHLVL=", "OUTBOARD_TELEMETRY="};
     struct { struct rlimit limits[RLIM_NLIMITS]; cpu_set_t cores; } facts;
     struct stat mounts = {0};
     memset(&facts, 0, sizeof facts);

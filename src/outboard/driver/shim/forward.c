@@ -242,7 +242,7 @@ static bool connect_host(bool only_warm) {
     if (socket < 0) return false;
     open_line(socket);
     writes = 0;
-    uint64_t words[] = {PROTOCOL, (uintptr_t)roots, (uintptr_t)getenv("OUTBOARD_TAP")};
+    uint64_t words[] = {PROTOCOL, (uintptr_t)roots, (uintptr_t)getenv("OUTBOARD_TELEMETRY")};
     if (ask(&(struct call){OWN_HELLO, true, "zzs", words})) lose(NULL); /* The host has said why. */
     return state == OPEN;
 }
