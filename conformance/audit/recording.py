@@ -60,7 +60,7 @@ def _record(folder: Path) -> None:
         recipes[number] = folder / blake3(encoded).hexdigest(8), encoded
         return build(queue, number, recipe)
 
-    def recorded_launch(kernel: Kernel, command: m.Launch) -> Any:
+    def recorded_launch(kernel: Kernel, command: m.Launch, *, timed: bool) -> Any:
         (program, encoded), memory = recipes[command.program], kernel._memory
         if not program.exists():
             program.mkdir()
@@ -77,7 +77,7 @@ def _record(folder: Path) -> None:
                 transfers.read(memory, number, (0, len(held)), held).wait()
             sample = msgspec.msgpack.encode(_Sample(renumbered, contents))
             (program / f"{command.kernel}.{count}.sample").write_bytes(zstandard.compress(sample))
-        return launch(kernel, command)
+        return launch(kernel, command, timed=timed)
 
     compiler.build, Kernel.launch = recorded_build, recorded_launch
 

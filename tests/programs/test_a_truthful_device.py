@@ -109,7 +109,7 @@ def test_the_report_names_what_remote_would_offer(run, tmp_path):
         "auto",
         env=rusticl(OUTBOARD_HOME=str(tmp_path), OUTBOARD_REPORT=str(page)),
     )
-    assert "Its kernels test for cl_khr_int64_base_atomics." in page.read_text()
+    assert "kernels test for cl_khr_int64_base_atomics" in page.read_text()
 
 
 def test_a_known_build_is_remembered_once(results, tmp_path):

@@ -16,7 +16,7 @@ class ReservedArena(Arena):
 
     def _extend(self, top: int) -> None:
         limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-        if 0 <= limit < top:
+        if 0 <= limit < top and top > len(self.view):  # A limit that came later does no harm.
             say_once("this program's buffers need more than `ulimit -f` allows. Raise that limit.")
         super()._extend(top)
         self._memory.open_to(top)
