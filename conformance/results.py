@@ -44,7 +44,7 @@ class Results:
         self.cases = store.read(self._path, dict[str, Result], _VERSION) or {}
 
     def run(self, rig: Rig, suite: Suite, cases: Cases, limit: float, warm: bool) -> None:
-        env = suite.native if self.way == "native" else {"OUTBOARD_PATIENCE": str(limit)}
+        env = {} if self.way == "native" else {"OUTBOARD_PATIENCE": str(limit)}
 
         def attempt(command: Command) -> Run:
             if warm:

@@ -29,8 +29,6 @@ class Suite(NamedTuple):
     """The outcomes of the tests within a case. The case's exit status is one more."""
     folder: str = ""
     """Where it is usually installed. Without this, `--at` must say."""
-    native: dict[str, str] = {}
-    """Variables that it needs before it will use a native CPU device."""
     together: Callable[[Run], dict[str, Outcomes]] | None = None
     """If one process can run several cases, given the last word of each: those that it finished."""
 
@@ -127,11 +125,9 @@ def _ffmpeg(root: Path) -> Cases:
     }
 
 
-def _check(name: str, native: dict[str, str] = {}) -> Suite:  # noqa: B006
+def _check(name: str) -> Suite:
     """A script of ours that uses a library and prints a digest of each result."""
-    return Suite(
-        lambda root: {name: [sys.executable, root / name]}, _read_digests, str(CHECKS), native
-    )
+    return Suite(lambda root: {name: [sys.executable, root / name]}, _read_digests, str(CHECKS))
 
 
 def _read_digests(run: Run) -> Outcomes:
@@ -152,7 +148,7 @@ SUITES = {
     ),
     "clpeak": Suite(_clpeak, _read_clpeak, "/usr/bin"),
     "ffmpeg": Suite(_ffmpeg, _read_digests, "/usr/bin"),
-    "opencv": _check("opencv_filters.py", {"OPENCV_OPENCL_DEVICE": ":ALL:"}),
+    "opencv": _check("opencv_filters.py"),
     "tinygrad": _check("tinygrad_tensors.py"),
     "pyclesperanto": _check("clesperanto_labels.py"),
 }

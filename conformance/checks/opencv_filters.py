@@ -6,6 +6,7 @@ import numpy as np
 from digests import show
 
 os.environ["OPENCV_OPENCL_RAISE_ERROR"] = "1"  # Otherwise a failure falls back to the CPU unseen.
+os.environ["OPENCV_OPENCL_DEVICE"] = ":ALL:"  # By default it takes only a GPU.
 import cv2
 
 if not cv2.ocl.useOpenCL():
